@@ -1,0 +1,18 @@
+"""The passes over the data, once per device. Solvers reach rows only through them."""
+
+from numbers import Integral
+
+from mixmargin.backends.cpu.threads import Team, usable_cores
+
+__all__ = ["Team", "open_device"]
+
+
+def open_device(device: str, n_threads: int | None) -> Team:
+    """Return the workers for one call of an estimator, to be used in a ``with`` block."""
+    if device != "cpu":
+        raise ValueError(f"device={device!r} is not available: this version runs on device='cpu' only")
+    if n_threads is None:
+        return Team(usable_cores())
+    if isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1:
+        raise ValueError(f"n_threads must be None or an integer >= 1, got {n_threads!r}")
+    return Team(int(n_threads))

@@ -1,0 +1,1 @@
+"""The CPU back end: SIMD loops compiled by Numba, run by a team of threads."""

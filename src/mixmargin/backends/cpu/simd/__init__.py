@@ -1,0 +1,52 @@
+"""Explicit SIMD for Numba: a vector type, its arithmetic, and the decorator that compiles it.
+
+This is the only compiled code that other files may call. Numba's cache notices edits to a
+function's own file alone, and `compiled` adds the files of this folder to that.
+"""
+
+from mixmargin.backends.cpu.simd.compiler import compiled, inlined
+from mixmargin.backends.cpu.simd.elementary import LOG2_E, exp2, log
+from mixmargin.backends.cpu.simd.memory import aligned_empty, item, load, load_wide, store
+from mixmargin.backends.cpu.simd.operations import (
+    bits,
+    fma,
+    lane_numbers,
+    largest,
+    lowest_bit,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    sqrt,
+    total,
+    where,
+)
+from mixmargin.backends.cpu.simd.vector import REGISTER_BYTES, WIDE_BYTES, Vector
+
+__all__ = [
+    "LOG2_E",
+    "REGISTER_BYTES",
+    "WIDE_BYTES",
+    "Vector",
+    "aligned_empty",
+    "bits",
+    "compiled",
+    "exp2",
+    "fma",
+    "inlined",
+    "item",
+    "lane_numbers",
+    "largest",
+    "load",
+    "load_wide",
+    "log",
+    "lowest_bit",
+    "maximum",
+    "minimum",
+    "smallest",
+    "splat",
+    "sqrt",
+    "store",
+    "total",
+    "where",
+]

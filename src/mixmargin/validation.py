@@ -1,0 +1,135 @@
+"""Checks of data and parameters that all estimators share. No check modifies its input."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from mixmargin.arrays import Floats, Matrix, MatrixLike
+
+
+def check_rows(
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    *,
+    reset: bool,
+    accept_sparse: bool = False,
+    allow_nan: bool = False,
+    min_rows: int = 1,
+) -> Matrix:
+    """Return X as C-ordered float32 or float64 rows, or as CSR with sorted, distinct columns.
+
+    With ``reset`` the estimator records the number and names of the columns; without it, X must
+    match them. The result may share memory with X.
+    """
+    if _is_ready(estimator, X, reset, min_rows):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    rows = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr" if accept_sparse else False,
+        dtype=[np.float64, np.float32],
+        order="C",
+        ensure_all_finite="allow-nan" if allow_nan else True,
+        ensure_min_samples=min_rows,
+    )
+    if sparse.issparse(rows):
+        # Compiled code does not check bounds, so an index out of range must stop here.
+        rows = type(rows)((rows.data, rows.indices, rows.indptr), shape=rows.shape)
+        rows.check_format(full_check=True)
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+    return rows
+
+
+def _is_ready(estimator: BaseEstimator, X: MatrixLike, reset: bool, min_rows: int) -> bool:
+    """Recognise a clean array in microseconds: the general check takes longer than a small job."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in (np.float64, np.float32)
+        and X.flags.c_contiguous
+        and X.flags.aligned
+        and len(X) >= min_rows
+        and X.shape[1] > 0
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
+        and math.isfinite(np.vdot(X, X))
+    )
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """Return one finite, non-negative float64 weight per row, or None where none were given."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape} but X has {n_rows} rows; give one weight per row"
+        )
+    if weights.min() < 0:
+        row = int(weights.argmin())
+        raise ValueError(f"sample_weight is negative in row {row} ({weights[row]:g}); weights must be >= 0")
+    if not weights.any():
+        raise ValueError("every sample_weight is zero; at least one weight must be positive")
+    return weights
+
+
+def check_integer(name: str, value: Any, *, at_least: int) -> int:
+    """Return a parameter that must be a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
+        raise ValueError(f"{name} must be an integer >= {at_least}, got {value!r}")
+    return int(value)
+
+
+def check_real(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    at_most: float | None = None,
+    allow_infinity: bool = False,
+) -> float:
+    """Return a parameter that must be a number within the given limits."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if (
+        (math.isfinite(number) or (allow_infinity and number == math.inf))
+        and (above is None or number > above)
+        and (at_least is None or number >= at_least)
+        and (below is None or number < below)
+        and (at_most is None or number <= at_most)
+    ):
+        return number
+    limits = {">": above, ">=": at_least, "<": below, "<=": at_most}
+    wanted = " and".join(f" {sign} {limit:g}" for sign, limit in limits.items() if limit is not None)
+    raise ValueError(f"{name} must be a {'' if allow_infinity else 'finite '}number{wanted}, got {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return a parameter that must be one of a few names."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return a parameter that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
