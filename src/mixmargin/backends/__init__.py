@@ -2,9 +2,10 @@
 
 from numbers import Integral
 
+from mixmargin.backends.cpu.duplicates import DistinctRows, distinct_rows
 from mixmargin.backends.cpu.threads import Team, usable_cores
 
-__all__ = ["Team", "open_device"]
+__all__ = ["DistinctRows", "Team", "distinct_rows", "open_device"]
 
 
 def open_device(device: str, n_threads: int | None) -> Team:

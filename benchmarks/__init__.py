@@ -1,0 +1,1 @@
+"""Times mixmargin beside its peers, and checks each answer beside its time."""
