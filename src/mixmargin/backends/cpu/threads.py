@@ -100,13 +100,18 @@ class Team:
         finally:
             _serial_blas.release()
 
+    @property
+    def is_free(self) -> bool:
+        """Whether a `map` would be shared out, as it is outside the tasks of another."""
+        return self.size > 1 and not self._busy
+
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Return ``[task(item) for item in items]``, with free threads taking the next item.
 
         A `map` inside a task runs on that task's thread. When a task fails, or on Ctrl-C, the other
         tasks end at their next `map` or `checkpoint`; compiled calls should last 100 ms at most.
         """
-        if self.size > 1 and len(items) > 1 and not self._busy:
+        if self.is_free and len(items) > 1:
             return self._share(task, items)
         results = []
         for item in items:
