@@ -5,6 +5,7 @@ function's own file alone, and `compiled` adds the files of this folder to that.
 """
 
 from mixmargin.backends.cpu.simd.compiler import compiled, inlined
+from mixmargin.backends.cpu.simd.conversion import BLOCK, DOUBLES, load_doubles, prefetch, transpose_block
 from mixmargin.backends.cpu.simd.elementary import LOG2_E, exp2, log
 from mixmargin.backends.cpu.simd.memory import aligned_empty, item, load, load_wide, store
 from mixmargin.backends.cpu.simd.operations import (
@@ -24,6 +25,8 @@ from mixmargin.backends.cpu.simd.operations import (
 from mixmargin.backends.cpu.simd.vector import REGISTER_BYTES, WIDE_BYTES, Vector
 
 __all__ = [
+    "BLOCK",
+    "DOUBLES",
     "LOG2_E",
     "REGISTER_BYTES",
     "WIDE_BYTES",
@@ -38,15 +41,18 @@ __all__ = [
     "lane_numbers",
     "largest",
     "load",
+    "load_doubles",
     "load_wide",
     "log",
     "lowest_bit",
     "maximum",
     "minimum",
+    "prefetch",
     "smallest",
     "splat",
     "sqrt",
     "store",
     "total",
+    "transpose_block",
     "where",
 ]

@@ -1,0 +1,107 @@
+"""The passes that k-means asks of a device. Centres are float64 arrays, K x d, on the host.
+
+The heart is `Partition.assign`, which turns centres into `Clusters`. Those are sums over rows, so
+any split of the rows can compute them piece by piece and add up the pieces.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Sums over the rows x, of weight w, that are nearest to each centre c.
+
+    They are taken about c, not about the origin, so that an offset or a far row costs no digits.
+    """
+
+    #: The sum of w, which is exactly zero for an empty cluster; shape (K,).
+    weights: Floats
+    #: The sum of w (x - c); shape (K, d).
+    pulls: Floats
+    #: The sum of w |x - c|^2; shape (K,).
+    errors: Floats
+    #: The rows of positive weight whose label differs from the one before.
+    n_moved: int
+
+    def __add__(self, other: "Clusters") -> "Clusters":
+        return Clusters(
+            self.weights + other.weights,
+            self.pulls + other.pulls,
+            self.errors + other.errors,
+            self.n_moved + other.n_moved,
+        )
+
+
+class FarRows(NamedTuple):
+    """Distinct rows that lie far from their centres: their values, summed weights and labels."""
+
+    points: Floats
+    weights: Floats
+    labels: Integers
+
+
+class Solution(NamedTuple):
+    """Centres, the distortion of each one's cluster, and what dropping each would add to the total."""
+
+    centres: Floats
+    errors: Floats
+    utilities: Floats
+
+
+class Partition(Protocol):
+    """The rows' labels, and whatever the device keeps to make the next assignment cheap."""
+
+    def assign(self, centres: Floats) -> Clusters:
+        """Label each row with its nearest centre, the first of equals. K must stay the same."""
+
+    def labels(self) -> Integers:
+        """Return a copy of the latest labels."""
+
+
+class ClusterRows(Protocol):
+    """Weighted rows, wherever they are."""
+
+    def partition(self) -> Partition:
+        """Return a partition in which no row has a label yet."""
+
+    def nearest(self, centres: Floats) -> Integers:
+        """Return each row's nearest centre, as `Partition.assign` would."""
+
+    def squared_distances(self, points: Floats, out: Floats) -> None:
+        """Fill `out`, which has a row per row and a column per point, to full relative precision."""
+
+    def farthest(self, centres: Floats, count: int) -> FarRows:
+        """Return the `count` distinct rows farthest from any centre; fewer if the rest lie on centres."""
+
+    def sample(self, size: int, random: np.random.Generator, guide: Floats | None = None) -> "ClusterSample":
+        """Return the distinct rows of positive weight or, of more than `size`, about that many.
+
+        A drawn row's weight is divided by its chance, so sums keep their expectation. With the
+        centres of a rough solution as `guide`, far rows and small clusters get a greater chance.
+        Neither the rows' order nor repeats in place of weights change the result.
+        """
+
+
+class ClusterSample(ClusterRows, Protocol):
+    """Distinct rows of positive weight, few enough to be reached one by one."""
+
+    weights: Floats
+    #: False if the rows were drawn from more.
+    is_complete: bool
+
+    def take(self, rows: Integers) -> Floats:
+        """Return the given rows, dense and in float64."""
+
+    def appraise(self, centres: Floats) -> Solution:
+        """Return the errors and utilities of the centres. A search needs no more than three digits."""
+
+    def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:
+        """Run Lloyd's steps in one call, until one lowers the distortion by at most that fraction.
+
+        Return None where the problem is large enough to repay a call per step.
+        """

@@ -1,0 +1,74 @@
+"""What a sweep over the rows reads and writes, whether they are dense or sparse.
+
+A row keeps its label while its own centre and the others have together moved less than the gap
+between its two nearest centres (Hamerly 2010). So each cluster has a *drift*, the running sum of its
+own centre's moves and of the longest move among the others, and each row an *expiry*, the drift at
+which its gap is used up. A row that has not expired costs one comparison, and is not written to.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu.simd import compiled
+
+#: A *tally* has a row per cluster: these columns, then the pull. See `clustering.Clusters`.
+COUNT, WEIGHT, ERROR, PULL = range(4)
+
+#: Stands for the weights of unweighted rows, and for an output that is not wanted.
+NO_VALUES = np.empty(0)
+NO_TALLY = np.empty((0, 0))
+
+_ROUND_UP = 1 + 2.0**-50
+
+
+class Ledger(NamedTuple):
+    """The state of each row, and the drift of each cluster."""
+
+    labels: Integers
+    expiry: Floats
+    drift: Floats
+    #: Each swept row's squared distance to its centre, or `NO_VALUES`.
+    errors: Floats
+
+    @classmethod
+    def blank(cls, n_rows: int, n_clusters: int, *, with_errors: bool = False) -> "Ledger":
+        """Return a ledger in which every row has expired. The label K stands for none."""
+        errors = np.empty(n_rows) if with_errors else NO_VALUES
+        return cls(np.full(n_rows, n_clusters, np.int32), np.zeros(n_rows), np.zeros(n_clusters + 1), errors)
+
+
+class Sweep(Protocol):
+    """A pass for fixed centres."""
+
+    def __call__(self, span: slice, ledger: Ledger, changes: Floats) -> tuple[int, int]:
+        """Relabel the span's expired rows, and add those that move to the tally `changes`.
+
+        Return how many rows had expired, and how many of positive weight moved.
+        """
+
+
+@compiled
+def move_centres(old: Floats, new: Floats, tally: Floats, drift: Floats) -> None:
+    """Take the tally about the new centres, add their moves to the drift, and copy them to `old`."""
+    longest = runner_up = 0.0
+    leader = 0
+    for k in range(len(old)):
+        squared = along = 0.0
+        for j in range(old.shape[1]):
+            step = new[k, j] - old[k, j]
+            squared += step * step
+            along += step * tally[k, PULL + j]
+            tally[k, PULL + j] -= step * tally[k, WEIGHT]
+            old[k, j] = new[k, j]
+        tally[k, ERROR] += squared * tally[k, WEIGHT] - 2 * along
+        length = np.sqrt(squared)
+        drift[k] += length
+        if length > longest:
+            leader, longest, runner_up = k, length, longest
+        elif length > runner_up:
+            runner_up = length
+    for k in range(len(old)):
+        # Rounded up, or a short move would vanish beside a long drift.
+        drift[k] = (drift[k] + (runner_up if k == leader else longest)) * _ROUND_UP

@@ -1,0 +1,65 @@
+"""Labels and sums that follow the centres, touching only the rows that may have moved."""
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.clustering import Clusters
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, move_centres
+from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+
+#: A running sum keeps the rounding error of its peak. Once it is this far below, it is summed afresh.
+_WORN_OUT = 1e-4
+
+
+class CpuPartition:
+    """See `mixmargin.backends.clustering.Partition`."""
+
+    def __init__(self, sweeper: Sweeper, *, weighted: bool) -> None:
+        self._sweeper = sweeper
+        self._weighted = weighted
+        self._centres: Floats | None = None
+
+    def assign(self, centres: Floats) -> Clusters:
+        """Label each row with its nearest centre, and return the clusters' sums."""
+        if self._centres is None:
+            self._centres = centres.copy()
+            n_moved = self._recount(self._centres)
+        else:
+            move_centres(self._centres, centres, self._tally, self._ledger.drift)
+            n_moved = self._sweep(self._centres)
+            if self._is_worn_out():
+                self._recount(self._centres)
+        tally = self._tally.copy()
+        return Clusters(tally[:, WEIGHT], tally[:, PULL:], np.maximum(tally[:, ERROR], 0), n_moved)
+
+    def labels(self) -> Integers:
+        """Return a copy of the latest labels."""
+        return self._ledger.labels.copy()
+
+    def _recount(self, centres: Floats) -> int:
+        self._ledger = Ledger.blank(self._sweeper.n_rows, len(centres))
+        self._tally = np.zeros((len(centres), PULL + centres.shape[1]))
+        self._due = 1.0
+        n_moved = self._sweep(centres)
+        self._peak_distortion = self._tally[:, ERROR].sum()
+        self._peak_weights = self._tally[:, WEIGHT].copy()
+        return n_moved
+
+    def _sweep(self, centres: Floats) -> int:
+        tally = self._tally
+        # Unlike the mean, the centre of the most populous cluster is not dragged off by outliers.
+        origin = centres[tally[:, COUNT].argmax()]
+        n_expired, n_moved = self._sweeper.sweep(centres, origin, self._ledger, tally, self._due)
+        self._due = n_expired / self._sweeper.n_rows
+        if not tally[:, COUNT].all():
+            tally[tally[:, COUNT] == 0] = 0
+        return n_moved
+
+    def _is_worn_out(self) -> bool:
+        if self._tally[:, ERROR].sum() < _WORN_OUT * self._peak_distortion:
+            return True
+        if not self._weighted:  # Counts add exactly.
+            return False
+        weights = self._tally[:, WEIGHT]
+        self._peak_weights = np.maximum(self._peak_weights, weights) * (self._tally[:, COUNT] > 0)
+        return bool((weights < _WORN_OUT * self._peak_weights).any())

@@ -1,0 +1,127 @@
+"""Dense or sparse rows in this process's memory, as k-means sees them."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends.clustering import FarRows, Solution
+from mixmargin.backends.cpu.duplicates import distinct_rows
+from mixmargin.backends.cpu.kmeans.ledger import Ledger
+from mixmargin.backends.cpu.kmeans.partition import CpuPartition
+from mixmargin.backends.cpu.kmeans.small import SmallBlock
+from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+from mixmargin.backends.cpu.threads import Team
+
+#: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
+_SMALL = 1_200_000
+
+
+class CpuClusterRows:
+    """See `mixmargin.backends.clustering.ClusterRows`. The rows are never copied or written to."""
+
+    def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
+        self._X, self._weights, self._team = X, weights, team
+        self._sweeper = Sweeper(X, weights, team)
+
+    def partition(self) -> CpuPartition:
+        """Return a partition in which no row has a label yet."""
+        return CpuPartition(self._sweeper, weighted=self._weights is not None)
+
+    def nearest(self, centres: Floats) -> Integers:
+        """Return each row's nearest centre."""
+        return self._survey(centres, with_errors=False).labels
+
+    def squared_distances(self, points: Floats, out: Floats) -> None:
+        """Fill `out` with the squared distance from each row to each point."""
+        self._sweeper.squared_distances(points, out)
+
+    def farthest(self, centres: Floats, count: int) -> FarRows:
+        """Return the distinct rows farthest from any centre, the farthest first."""
+        ledger = self._survey(centres)
+        errors = ledger.errors if self._weights is None else ledger.errors * (self._weights > 0)
+        # Merging costs more than a sweep, so merge only the far rows: more of them while too few differ.
+        enough = count
+        while True:
+            cut = np.partition(errors, -enough)[-enough] if enough < len(errors) else 0.0
+            far = np.flatnonzero(errors >= cut if cut > 0 else errors > 0)
+            rows, weights = _merge(
+                self._X[far], None if self._weights is None else self._weights[far], self._team
+            )
+            if len(rows) >= count or cut == 0:
+                break
+            enough = 4 * len(far)
+        order = np.argsort(-errors[far[rows]], kind="stable")[:count]
+        chosen = far[rows[order]]
+        return FarRows(self.take(chosen), weights[order], ledger.labels[chosen])
+
+    def sample(
+        self, size: int, random: np.random.Generator, guide: Floats | None = None
+    ) -> "CpuClusterSample":
+        """Return the distinct rows, or an importance sample of them."""
+        rows, weights = self._distinct
+        if len(rows) <= size:
+            return CpuClusterSample(self._X[rows], weights, self._team, is_complete=True)
+        # The equal share keeps the sample from shrinking to a few heavy rows.
+        shares = [np.ones(len(rows)), weights]
+        if guide is not None:
+            # Bounds on each row's share of any solution's distortion (Bachem, Lucic and Krause 2017).
+            ledger = self._survey(guide)
+            labels = ledger.labels[rows]
+            shares += [weights * ledger.errors[rows], weights / np.bincount(labels, weights)[labels]]
+        chances = np.zeros(len(rows))
+        for share in shares:
+            if 0 < (whole := share.sum()) < np.inf:
+                chances += share * (size / len(shares) / whole)
+        drawn = np.flatnonzero(random.random(len(rows)) < chances)
+        weights = weights[drawn] / np.minimum(chances[drawn], 1)
+        return CpuClusterSample(self._X[rows[drawn]], weights, self._team, is_complete=False)
+
+    def take(self, rows: Integers) -> Floats:
+        """Return the given rows, dense and in float64."""
+        points = self._X[rows].toarray() if sparse.issparse(self._X) else self._X.take(rows, axis=0)
+        return points.astype(np.float64, copy=False)
+
+    @cached_property
+    def _distinct(self) -> tuple[Integers, Floats]:
+        return _merge(self._X, self._weights, self._team)
+
+    def _survey(self, centres: Floats, *, with_errors: bool = True) -> Ledger:
+        """Return a ledger of every row. With no drift yet, a row's expiry is its gap."""
+        ledger = Ledger.blank(self._sweeper.n_rows, len(centres), with_errors=with_errors)
+        self._sweeper.sweep(centres, centres[len(centres) // 2], ledger)
+        return ledger
+
+
+class CpuClusterSample(CpuClusterRows):
+    """See `mixmargin.backends.clustering.ClusterSample`."""
+
+    def __init__(self, X: Matrix, weights: Floats, team: Team, *, is_complete: bool) -> None:
+        super().__init__(X, weights, team)
+        self.weights, self.is_complete = weights, is_complete
+
+    def appraise(self, centres: Floats) -> Solution:
+        """Return the centres with their errors and utilities."""
+        labels, gaps, _, errors = self._survey(centres)
+        losses = gaps * (gaps + 2 * np.sqrt(errors))
+        return Solution(
+            centres, *(np.bincount(labels, self.weights * v, len(centres)) for v in (errors, losses))
+        )
+
+    def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:
+        """Run Lloyd's steps in one call, if the problem is small."""
+        if len(self.weights) * (centres.shape[1] + 2) * (len(centres) + 8) > _SMALL:
+            return None
+        return self._block.solve(centres, least_gain)
+
+    @cached_property
+    def _block(self) -> SmallBlock:
+        return SmallBlock(self._X.toarray() if sparse.issparse(self._X) else self._X, self.weights)
+
+
+def _merge(X: Matrix, weights: Floats | None, team: Team) -> tuple[Integers, Floats]:
+    """Return the numbers of the distinct rows of positive weight, and their summed weights."""
+    groups = distinct_rows(X, team)
+    merged = groups.merge(weights)
+    return (groups.first, merged) if weights is None else (groups.first[merged > 0], merged[merged > 0])

@@ -1,0 +1,95 @@
+"""Lloyd's steps on a small dense block, in one compiled call.
+
+On a few hundred rows a step takes microseconds, far less than the Python around it, and a search
+takes a hundred steps. Here there are no bounds and no threads: one row to a lane, in float64.
+"""
+
+import numpy as np
+
+from mixmargin.arrays import Floats
+from mixmargin.backends.clustering import Solution
+from mixmargin.backends.cpu.simd import (
+    WIDE_BYTES,
+    compiled,
+    fma,
+    item,
+    load_wide,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+
+_LANES = WIDE_BYTES // 8
+#: Keeps a call within milliseconds. The search that asked carries on from wherever this ends.
+_MAX_STEPS = 200
+
+
+class SmallBlock:
+    """Rows of positive weight, held by columns."""
+
+    def __init__(self, X: Floats, weights: Floats) -> None:
+        self._weights = weights
+        self._columns = np.zeros((X.shape[1], -(-len(X) // _LANES) * _LANES))
+        self._columns[:, : len(X)] = X.T
+
+    def solve(self, centres: Floats, least_gain: float) -> Solution:
+        """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put."""
+        centres = centres.copy()
+        sums, pulls, scratch = np.empty((3, len(centres))), np.empty_like(centres), np.empty((3, _LANES))
+        _solve(self._columns, self._weights, least_gain, centres, sums, pulls, scratch)
+        return Solution(centres, sums[1], sums[2])
+
+
+@compiled
+def _solve(
+    columns: Floats,
+    weights: Floats,
+    least_gain: float,
+    centres: Floats,
+    sums: Floats,
+    pulls: Floats,
+    scratch: Floats,
+) -> None:
+    """Move `centres`, and leave each cluster's weight, error and utility in the rows of `sums`."""
+    n_clusters, d = centres.shape
+    zero = splat(load_wide(columns, 0), 0)
+    for step in range(_MAX_STEPS):
+        for k in range(n_clusters):
+            sums[0, k] = sums[1, k] = sums[2, k] = 0.0
+            for j in range(d):
+                pulls[k, j] = 0.0
+        for start in range(0, len(weights), _LANES):
+            choice, best, second = zero, zero + np.inf, zero + np.inf
+            for k in range(n_clusters):
+                squared = zero
+                for j in range(d):
+                    offset = load_wide(columns, (j, start)) - item(centres, (k, j))
+                    squared = fma(offset, offset, squared)
+                choice = where(squared < best, k, choice)
+                second = minimum(maximum(squared, best), second)
+                best = minimum(squared, best)
+            store(scratch, (0, 0), choice)
+            store(scratch, (1, 0), best)
+            store(scratch, (2, 0), second - best)
+            for lane in range(min(_LANES, len(weights) - start)):
+                label, weight = np.uint64(np.int64(scratch[0, lane])), item(weights, start + lane)
+                sums[0, label] += weight
+                sums[1, label] += weight * scratch[1, lane]
+                sums[2, label] += weight * scratch[2, lane]
+                for j in range(d):
+                    pulls[label, j] += weight * (item(columns, (j, start + lane)) - item(centres, (label, j)))
+
+        gain = distortion = 0.0
+        for k in range(n_clusters):
+            distortion += sums[1, k]
+            for j in range(d if sums[0, k] > 0 else 0):
+                shift = pulls[k, j] / sums[0, k]
+                gain += shift * pulls[k, j]
+                pulls[k, j] = shift
+        if not gain > least_gain * distortion or step == _MAX_STEPS - 1:
+            break
+        for k in range(n_clusters):
+            for j in range(d):
+                centres[k, j] += pulls[k, j]
