@@ -52,3 +52,16 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {value!r}")
     return bool(value)
+
+
+def check_seed(random_state: Any) -> np.random.Generator:
+    """Return a generator for ``random_state``. As in scikit-learn, None draws on NumPy's global state."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = (random_state or np.random).randint(2**31 - 1)
+    if not isinstance(random_state, Integral) or int(random_state) < 0:
+        raise ValueError(
+            f"random_state must be None, an integer >= 0, a RandomState or a Generator, got {random_state!r}"
+        )
+    return np.random.default_rng(int(random_state))

@@ -20,3 +20,12 @@ def available_bytes() -> int:
         limits = (path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists())
         room += [int(limit) - used.rss for limit in limits if limit.isdecimal()]
     return max(0, min(room))
+
+
+def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
+    """Refuse an allocation that cannot succeed. Small ones are not worth the time of a look."""
+    if n_bytes > 2**26 and n_bytes > (available := available_bytes()):
+        raise MemoryError(
+            f"{purpose} would take {n_bytes / 1e9:.3g} GB of memory, and {available / 1e9:.3g} GB "
+            f"is available; {remedy}"
+        )

@@ -13,7 +13,7 @@ compared by their differences in float64. So labels are exact, at the speed of f
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, Sweep
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger, Sweep
 from mixmargin.backends.cpu.simd import (
     BLOCK,
     DOUBLES,
@@ -41,7 +41,7 @@ _GROUP = 6
 #: Covers what underflow in float32 can lose, now that the centres are scaled to at most 1.
 _UNDERFLOW = 1e-36
 #: The rows of the scratch array that follow the tile's d columns; the scores come last.
-_CHOICE, _GAP, _LIMIT, _SCORES = range(4)
+_CHOICE, _GAP, _UPPER, _LIMIT, _SCORES = range(5)
 
 
 def dense_sweep(X: Floats, weights: Floats, centres: Floats, origin: Floats) -> Sweep:
@@ -106,12 +106,7 @@ def _sweep(
             label = np.int64(item(scratch, (d + _CHOICE, lane)))
             gap = item(scratch, (d + _GAP, lane)) * (1 / scale)
             if not gap > 0:
-                label, gap, least = 0, 0.0, np.inf
-                for k in range(len(centres)):
-                    if not item(scratch, (d + _SCORES + k, lane)) > item(scratch, (d + _LIMIT, lane)):
-                        distance = _squared_distance(X, row, centres, k)
-                        if distance < least:
-                            label, least = k, distance
+                label, gap = _settle_doubt(X, row, centres, scale, scratch, lane)
             expiry[row] = item(drift, label) + gap
             if len(errors):
                 errors[row] = _squared_distance(X, row, centres, label)
@@ -143,10 +138,9 @@ def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, tile: Float
 
 @inlined
 def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
-    """Score the tile; store each lane's best centre, its gap, and the score that rules a centre out."""
+    """Score the tile; store each lane's best centre, its gap, and what `_settle_doubt` needs."""
     d = scaled.shape[1]
     norm = splat(load_wide(scratch, 0), 0)
-    ranking = splat(norm, np.inf), splat(norm, np.inf), norm
     for k in range(0, len(scaled), _GROUP):
         s0, s1, s2 = (
             splat(norm, item(halves, k)),
@@ -174,7 +168,7 @@ def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
         store(scratch, at + 4 * _LANES, s4)
         store(scratch, at + 5 * _LANES, s5)
 
-    best, second, choice = ranking
+    choice, best, second = norm, norm + np.inf, norm + np.inf
     for k in range(len(scaled)):
         score = load_wide(scratch, (d + _SCORES + k) * _LANES)
         choice = where(score < best, np.float32(k), choice)
@@ -191,7 +185,27 @@ def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
     lower = (fma(second, 2, norm) - rounding) * (1 / (1 + 3 * g))
     store(scratch, (d + _CHOICE) * _LANES, choice)
     store(scratch, (d + _GAP) * _LANES, sqrt(lower) - sqrt(upper))
+    store(scratch, (d + _UPPER) * _LANES, upper)
     store(scratch, (d + _LIMIT) * _LANES, (fma(upper, 1 + 3 * g, rounding) - norm) * 0.5)
+
+
+@inlined
+def _settle_doubt(
+    X: Floats, row: int, centres: Floats, scale: float, scratch: Floats, lane: int
+) -> tuple[int, float]:
+    """Return a row's nearest centre and its gap, from the centres that its scores do not rule out."""
+    d = X.shape[1]
+    label, best, second = 0, np.inf, np.inf
+    for k in range(len(centres)):
+        if item(scratch, (d + _SCORES + k, lane)) > item(scratch, (d + _LIMIT, lane)):
+            squared = item(scratch, (d + _UPPER, lane)) / scale / scale  # At least this.
+        else:
+            squared = _squared_distance(X, row, centres, k)
+            if squared < best:
+                label, best, squared = k, squared, best
+        if squared < second:
+            second = squared
+    return label, np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
 
 
 @inlined

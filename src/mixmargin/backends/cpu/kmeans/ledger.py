@@ -20,6 +20,8 @@ COUNT, WEIGHT, ERROR, PULL = range(4)
 NO_VALUES = np.empty(0)
 NO_TALLY = np.empty((0, 0))
 
+#: A gap gives up this fraction of its longer distance, which is more than float64 can be wrong by.
+ROUNDING = 1e-9
 _ROUND_UP = 1 + 2.0**-50
 
 

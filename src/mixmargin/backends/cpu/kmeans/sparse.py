@@ -11,13 +11,11 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.kmeans.distances import in_lanes
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, Sweep
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger, Sweep
 from mixmargin.backends.cpu.simd import DOUBLES, compiled, fma, inlined, item, load, splat, store
 
 #: A squared distance below this fraction of |x|^2 has lost too many digits.
 _CANCELLED = 1e-4
-#: More than the relative error of a distance that has not.
-_ROUNDING = 1e-9
 
 
 def _operands(X: Matrix, points: Floats) -> tuple[Any, ...]:
@@ -104,7 +102,7 @@ def _sweep(
             label = k if distance < best else label
             best = distance if distance < best else best
         labels[row] = label
-        expiry[row] = drift[label] + np.sqrt(second) * (1 - _ROUNDING) - np.sqrt(best)
+        expiry[row] = drift[label] + np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
         if len(errors):
             errors[row] = best
         weight = weights[row] if len(weights) else 1.0
