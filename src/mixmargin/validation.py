@@ -65,7 +65,8 @@ def _is_ready(estimator: BaseEstimator, X: MatrixLike, reset: bool, min_rows: in
         and X.shape[1] > 0
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
-        and math.isfinite(np.vdot(X, X))
+        # Not by BLAS, whose threads would spin on for 100 ms and take cores from the fit.
+        and math.isfinite(np.einsum("ij->", X))
     )
 
 
