@@ -1,0 +1,80 @@
+"""Numbers as people write them: either decimal mark, grouped digits, currencies, gaps."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+#: Spellings of a missing value, in lower case.
+GAPS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "?", "\\n"})
+#: These are gaps among numbers too, but among labels they may be labels.
+NUMERIC_GAPS = GAPS | {"none", "nil", "missing", "-", "--", ".", "..", "\N{EN DASH}", "\N{EM DASH}"}
+
+_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_OWED = re.compile(r"\((.+)\)|(.+)-")
+
+
+def _grammar(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}|\d+)"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return re.compile(rf"[+-]?(?:{digits}(?:e[+-]?\d+)?|inf|infinity)")
+
+
+_GRAMMARS = {".": _grammar(".", ", '"), ",": _grammar(",", ". '")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+def read_number(cell: str, decimal: str) -> float | None:
+    """Return a cell's value under the given decimal mark: NaN for a gap, and None for a word."""
+    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    if text in NUMERIC_GAPS:
+        return math.nan
+    text = _CURRENCY.sub("", text.replace("\N{MINUS SIGN}", "-"), count=1)
+    if owed := _OWED.fullmatch(text):
+        text = "-" + (owed[1] or owed[2])
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    if not _GRAMMARS[decimal].fullmatch(text):
+        return None
+    return float(text.translate(_TO_PYTHON[decimal])) / divisor
+
+
+def is_gap(cell: str) -> bool:
+    """Tell whether a cell would be a missing value in a column of numbers."""
+    return cell.strip().lower() in NUMERIC_GAPS
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number under either decimal mark."""
+    return not is_gap(cell) and any(read_number(cell, mark) is not None for mark in ".,")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What is known about a file's decimal mark.
+
+    Attributes
+    ----------
+    decimal : {".", ",", None}
+        The mark that the file seems to use; None where nothing tells.
+    stated : bool
+        The user named the mark, so no column may use the other.
+    """
+
+    decimal: str | None = "."
+    stated: bool = False
+
+    @classmethod
+    def seen_in(cls, cells: Iterable[str], *, default: str | None) -> "Notation":
+        """Infer the mark from the cells that are numbers under only one of the two."""
+        votes = sum(
+            (read_number(cell, ".") is not None) - (read_number(cell, ",") is not None)
+            for cell in cells
+            if "." in cell or "," in cell
+        )
+        return cls(default if votes == 0 else "." if votes > 0 else ",")
+
+    def settles(self, cell: str) -> bool:
+        """Tell whether a cell with two readings, such as ``1,234``, can be read with `decimal`."""
+        return self.stated or (self.decimal is not None and self.decimal in cell) or self.decimal == ","

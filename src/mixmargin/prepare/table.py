@@ -1,0 +1,129 @@
+"""A table in memory: named columns of equal length."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixmargin.arrays import Integers, Matrix
+from mixmargin.prepare.columns import Column, NumberColumn, column_of, quoted
+from mixmargin.prepare.labels import fold
+from mixmargin.prepare.numerals import Notation
+
+_NAMES_LISTED = 20
+
+
+def column_names(headings: Sequence[str]) -> list[str]:
+    """Return distinct names for a header's cells: ``column3`` for a blank, ``x_2`` for a second x."""
+    names: dict[str, None] = {}
+    for position, heading in enumerate(headings, 1):
+        name = stem = " ".join(heading.split()) or f"column{position}"
+        copies = 1
+        while name in names:
+            copies += 1
+            name = f"{stem}_{copies}"
+        names[name] = None
+    return list(names)
+
+
+def listed(names: Iterable[str], most: int = _NAMES_LISTED) -> str:
+    """Return names as a list in a sentence, cut short where there are many."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns by name, with what a writer needs to pass them on unchanged.
+
+    Attributes
+    ----------
+    name : str
+        The file's name, for messages.
+    columns : tuple of Column
+    headings : tuple of str
+        The header's cells as they were written; blank where there were none.
+    notes : tuple of str
+        What the reader decided, in sentences.
+    notation : Notation
+    sparse : CSR matrix or None
+        The features of a LIBSVM file. Its column j is feature j, which `column` finds as ``"j"``.
+    """
+
+    name: str
+    columns: tuple[Column, ...]
+    headings: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    notation: Notation = field(default_factory=Notation)
+    sparse: Matrix | None = None
+
+    @classmethod
+    def from_columns(cls, data: Any, name: str = "the table", first_row: int = 1) -> "Table":
+        """Make a table of a pandas or Polars data frame, a mapping of names to arrays, or a 2-D array."""
+        if hasattr(data, "items"):
+            pairs = list(data.items())
+        elif hasattr(data, "columns"):
+            pairs = [(heading, data[heading]) for heading in data.columns]
+        elif np.ndim(data) == 2:
+            pairs = [("", values) for values in np.asarray(data).T]
+        else:
+            raise ValueError("a table is a file's path, a data frame, a mapping of columns or a 2-D array")
+        arrays = [np.asanyarray(values) for _, values in pairs]
+        if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1 or not len(arrays[0]):
+            raise ValueError(f"{name} needs at least one row, and columns of one length")
+        headings = tuple(str(heading) for heading, _ in pairs)
+        rows = np.arange(len(arrays[0])) + first_row
+        named = zip(column_names(headings), arrays, strict=True)
+        return cls(name, tuple(column_of(label, array, rows) for label, array in named), headings)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def rows(self) -> Integers:
+        """Each row's number as a spreadsheet shows it, counting the header and blank rows."""
+        return self.columns[0].rows
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, apart from the features in `sparse`."""
+        return [column.name for column in self.columns]
+
+    def find(self, name: str) -> Column | None:
+        """Return the column of that name, in any letter case, or None."""
+        found = self._by_name.get(name) or self._by_name.get(fold(name))
+        if found is None and self.sparse is not None and name.isdecimal():
+            found = self._by_name[name] = self._feature(int(name))
+        return found
+
+    def column(self, name: str) -> Column:
+        """Return the column of that name, or else at that position: 1 is the first, -1 the last."""
+        if found := self.find(name):
+            return found
+        if re.fullmatch(r"-?[1-9]\d{0,8}", name) and abs(position := int(name)) <= len(self.columns):
+            return self.columns[position - 1 if position > 0 else position]
+        raise self.lacks([name])
+
+    def lacks(self, names: Sequence[str]) -> ValueError:
+        """Return the error for columns that are not here."""
+        return ValueError(
+            f"{self.name} has no column {listed(map(quoted, names))}; its columns are {listed(self.names)}"
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        folded = {fold(column.name): column for column in reversed(self.columns)}
+        return folded | {column.name: column for column in self.columns}
+
+    @cached_property
+    def _features(self) -> Matrix:
+        assert self.sparse is not None
+        return self.sparse.tocsc()
+
+    def _feature(self, index: int) -> Column:
+        absent = index >= self._features.shape[1]
+        values = np.zeros(len(self)) if absent else self._features[:, [index]].toarray().ravel()
+        return NumberColumn(str(index), values, self.rows)
