@@ -33,16 +33,17 @@ def check_rows(
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
-    rows = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        accept_sparse="csr" if accept_sparse else False,
-        dtype=[np.float64, np.float32],
-        order="C",
-        ensure_all_finite="allow-nan" if allow_nan else True,
-        ensure_min_samples=min_rows,
-    )
+    with np.errstate(invalid="ignore"):  # The search for infinities adds them up, of either sign.
+        rows = validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr" if accept_sparse else False,
+            dtype=[np.float64, np.float32],
+            order="C",
+            ensure_all_finite="allow-nan" if allow_nan else True,
+            ensure_min_samples=min_rows,
+        )
     if sparse.issparse(rows):
         # Compiled code does not check bounds, so an index out of range must stop here.
         rows = type(rows)((rows.data, rows.indices, rows.indptr), shape=rows.shape)
