@@ -46,9 +46,10 @@ class FarRows(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Centres, the distortion of each one's cluster, and what dropping each would add to the total."""
+    """Centres, each one's weight and distortion, and what dropping it would add to the total."""
 
     centres: Floats
+    weights: Floats
     errors: Floats
     utilities: Floats
 
@@ -98,7 +99,7 @@ class ClusterSample(ClusterRows, Protocol):
         """Return the given rows, dense and in float64."""
 
     def appraise(self, centres: Floats) -> Solution:
-        """Return the errors and utilities of the centres. A search needs no more than three digits."""
+        """Return the weights, errors and utilities of the centres."""
 
     def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:
         """Run Lloyd's steps in one call, until one lowers the distortion by at most that fraction.

@@ -6,6 +6,7 @@ starved ones. After a breath that gains nothing the next is shallower, until non
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mixmargin.arrays import Floats
 from mixmargin.backends import ClusterSample, Solution
@@ -14,12 +15,14 @@ from mixmargin.progress import Report, silent
 
 #: The most centres that one breath moves.
 _DEPTH = 5
-#: A breath must lower the distortion by this fraction to count as a gain.
+#: To count as a gain, a breath must save this fraction of the distortion, and an average row's share.
 _PROGRESS = 1e-4
 #: Lloyd's steps need only show where they lead; the caller finishes the winner.
 _ROUGH_GAIN = 1e-4
 #: A new centre starts this many of its cluster's radii from the old one.
 _NUDGE = 0.01
+#: Keeps the weight of an empty cluster out of a denominator.
+_TINY = 1e-300
 
 
 def settle(sample: ClusterSample, centres: Floats) -> Solution:
@@ -34,44 +37,48 @@ def breathe(
     """Return the best solution that breathing reaches from a local optimum."""
     best = current = start
     least = float(start.errors.sum())
-    mass = sample.weights.sum()
+    progress = max(_PROGRESS, 1 / len(sample.weights))
     n_clusters = len(start.centres)
     depth = min(_DEPTH, (n_clusters + 1) // 2) if n_clusters > 1 else 0
     while depth > 0 and 0 < least < np.inf:
         report(None, f"breathing, distortion {least:.6g}")
-        grown = settle(sample, _breathe_in(current, depth, mass, random))
+        grown = settle(sample, _breathe_in(current, depth, random))
         current = settle(sample, _breathe_out(grown, depth))
         distortion = float(current.errors.sum())
-        if not distortion < (1 - _PROGRESS) * least:
+        if not distortion < (1 - progress) * least:
             depth -= 1
         if distortion < least:
             best, least = current, distortion
     return best
 
 
-def _breathe_in(solution: Solution, count: int, mass: float, random: np.random.Generator) -> Floats:
+def _breathe_in(solution: Solution, count: int, random: np.random.Generator) -> Floats:
     """Add a centre beside each of those with the greatest error."""
-    centres, errors, _ = solution
+    centres, weights, errors, _ = solution
     worst = errors.argsort()[-count:]
-    radii = np.sqrt(errors[worst] * (len(centres) / mass / centres.shape[1]))
+    radii = np.sqrt(errors[worst] / (weights[worst] * centres.shape[1] + _TINY))
     nudges = random.normal(0, _NUDGE, (count, centres.shape[1])) * radii[:, None]
     return np.concatenate([centres, centres[worst] + nudges])
 
 
 def _breathe_out(solution: Solution, count: int) -> Floats:
-    """Drop the least useful centres, but spare each one's neighbour, whose use has just grown."""
-    centres = solution.centres
-    kept = np.ones(len(centres), bool)
-    spared: set[int] = set()
-    for k in solution.utilities.argsort().tolist():
-        if k in spared:
-            continue
-        kept[k] = False
-        count -= 1
-        if count == 0:
-            break
-        offsets = centres - centres[k]
-        distances = np.vecdot(offsets, offsets)
-        distances[k] = np.inf
-        spared.add(int(distances.argmin()))
+    """Take away the centres that are cheapest to lose, but spare each one's partner, whose use has grown."""
+    centres, weights, _, utilities = solution
+    # A merge costs at least half the utility of the lighter centre, so only the least useful matter.
+    candidates = utilities.argsort()[: 3 * count]
+    shares = weights / (weights[candidates, None] + weights + _TINY)
+    merge_costs = weights[candidates, None] * shares * cdist(centres[candidates], centres, "sqeuclidean")
+    places = np.arange(len(candidates))
+    merge_costs[places, candidates] = np.inf
+    partners = merge_costs.argmin(axis=1)
+    costs = np.minimum(utilities[candidates], merge_costs[places, partners])
+
+    centres, kept, spared = centres.copy(), np.ones(len(centres), bool), set()
+    for place in costs.argsort().tolist():
+        k, partner = int(candidates[place]), int(partners[place])
+        if count > 0 and k not in spared:
+            kept[k], count = False, count - 1
+            spared.add(partner)
+            if costs[place] < utilities[k]:
+                centres[partner] += (1 - shares[place, partner]) * (centres[k] - centres[partner])
     return centres[kept]

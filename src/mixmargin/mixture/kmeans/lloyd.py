@@ -32,7 +32,9 @@ class LloydStep(NamedTuple):
     means: Floats
     #: Of the rows about `centres`.
     distortion: float
-    #: How much less that is about `means`; infinite if an empty cluster was given a row.
+    #: The sum of the centres' squared moves.
+    shift: float
+    #: How much less the distortion is about `means`; infinite if an empty cluster was given a row.
     gain: float
 
 
@@ -54,30 +56,33 @@ def lloyd_steps(rows: ClusterRows, centres: Floats, dtype: type = np.float64) ->
     while True:
         clusters = partition.assign(centres)
         weights, pulls, refilled = clusters.weights, clusters.pulls, False
-        if not weights.all():
+        if np.count_nonzero(weights) < len(weights):
             weights, pulls, refilled = _refill(rows, centres, clusters)
-        shifts = pulls / weights[:, None]
-        means = centres + shifts
-        if dtype is not np.float64:
-            means = means.astype(dtype).astype(np.float64)
-            shifts = means - centres
-        gain = np.inf if refilled else float(np.vecdot(shifts, pulls).sum())
-        yield LloydStep(centres, clusters, partition, means, float(clusters.errors.sum()), gain)
+        moves = pulls * (1 / weights)[:, None]
+        if dtype is np.float64:
+            lengths, means = np.vecdot(moves, moves), np.add(moves, centres, out=moves)
+        else:
+            means = (centres + moves).astype(dtype).astype(np.float64)
+            lengths = np.vecdot(means - centres, means - centres)
+        gain = np.inf if refilled else float(lengths.dot(weights))
+        distortion = float(clusters.errors.sum())
+        yield LloydStep(centres, clusters, partition, means, distortion, float(lengths.sum()), gain)
         centres = means
 
 
 def _refill(rows: ClusterRows, centres: Floats, clusters: Clusters) -> tuple[Floats, Floats, bool]:
-    """Hand the farthest rows to the empty clusters, as scikit-learn does. The rest of them stay put."""
+    """Hand the farthest rows to the empty clusters, as scikit-learn does. Any left over stay put."""
     weights, pulls = clusters.weights.copy(), clusters.pulls.copy()
     empty = np.flatnonzero(weights == 0)
-    far = rows.farthest(centres, len(empty))
-    for k, point, weight, donor in zip(empty, *far, strict=False):
-        weights[k], pulls[k] = 1, point - centres[k]
-        weights[donor] -= weight
-        pulls[donor] -= weight * (point - centres[donor])
-    drained = weights <= 1e-9 * clusters.weights
-    weights[drained], pulls[drained] = 1, 0
-    return weights, pulls, len(far.points) > 0
+    weights[empty], n_filled = 1, 0
+    # No cluster gives up its last row, so up to one row of each is passed over.
+    for point, weight, donor in zip(*rows.farthest(centres, len(centres)), strict=True):
+        if n_filled < len(empty) and weights[donor] - weight > 1e-9 * clusters.weights[donor]:
+            weights[donor] -= weight
+            pulls[donor] -= weight * (point - centres[donor])
+            pulls[empty[n_filled]] = point - centres[empty[n_filled]]
+            n_filled += 1
+    return weights, pulls, n_filled > 0
 
 
 def lloyd(
@@ -104,7 +109,7 @@ def lloyd(
             reason = "labels"
         elif least_shift is None and not step.gain > least_gain * step.distortion:
             reason = "gain"
-        elif least_shift is not None and _squared_length(step.means - step.centres) <= least_shift:
+        elif least_shift is not None and step.shift <= least_shift:
             reason = "tol"
         elif len(history) == max_steps:
             reason = "max_iter"
@@ -112,7 +117,3 @@ def lloyd(
         history.append(step.distortion)
     at_rest = step.clusters.n_moved == 0 and step.gain < np.inf
     return Descent(step, np.array(history), "labels" if at_rest else reason)
-
-
-def _squared_length(array: Floats) -> float:
-    return float(np.vdot(array, array))

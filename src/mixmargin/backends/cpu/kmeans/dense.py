@@ -13,11 +13,12 @@ compared by their differences in float64. So labels are exact, at the speed of f
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger, Sweep
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger
 from mixmargin.backends.cpu.simd import (
     BLOCK,
     DOUBLES,
     WIDE_BYTES,
+    aligned_empty,
     compiled,
     fma,
     inlined,
@@ -27,6 +28,7 @@ from mixmargin.backends.cpu.simd import (
     load_wide,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -41,29 +43,51 @@ _GROUP = 6
 #: Covers what underflow in float32 can lose, now that the centres are scaled to at most 1.
 _UNDERFLOW = 1e-36
 #: The rows of the scratch array that follow the tile's d columns; the scores come last.
-_CHOICE, _GAP, _UPPER, _LIMIT, _SCORES = range(5)
+_CHOICE, _GAP, _LIMIT, _SCORES = range(4)
 
 
-def dense_sweep(X: Floats, weights: Floats, centres: Floats, origin: Floats) -> Sweep:
-    """Return the sweep for these centres. It is fastest if `origin` lies among most of the rows."""
-    n_clusters, n_columns = centres.shape
-    offsets = centres - origin
-    reach = np.abs(offsets).max()
-    scale = 1 / float(reach) if reach > 1e-300 else 1.0
-    scaled = np.zeros((-(-n_clusters // _GROUP) * _GROUP, n_columns), np.float32)
-    np.multiply(offsets, -scale, out=scaled[:n_clusters], casting="same_kind")
-    halves = np.vecdot(scaled, scaled) / 2
-    halves[n_clusters:] = np.inf
+class DenseSweep:
+    """See `ledger.Sweep`."""
 
-    def sweep(span: slice, ledger: Ledger, changes: Floats) -> tuple[int, int]:
-        scratch = np.empty((n_columns + _SCORES + len(scaled) + 1, _LANES), np.float32)
-        start = -scratch.__array_interface__["data"][0] % 64 // 4  # Of a cache line.
-        scratch = scratch.ravel()[start : start - _LANES].reshape(-1, _LANES)
-        rows = np.empty(_LANES, np.intp)
-        probes = (centres, origin, scale, scaled, halves)
-        return _sweep(X, weights, span.start, span.stop, *probes, *ledger, changes, rows, scratch)
+    def __init__(self, X: Floats, weights: Floats, n_clusters: int) -> None:
+        self._data = X, weights
+        padded = -(-n_clusters // _GROUP) * _GROUP
+        self._scaled = np.zeros((padded, X.shape[1]), np.float32)
+        self._halves = np.full(padded, np.inf, np.float32)
+        self._scratch_rows = X.shape[1] + _SCORES + padded
+        self._idle: list[tuple[Integers, Floats]] = []
 
-    return sweep
+    def aim(self, centres: Floats, origin: int) -> None:
+        """Set the centres."""
+        scale = _scale_centres(centres, origin, self._scaled, self._halves)
+        self._probes = centres, centres[origin], scale, self._scaled, self._halves
+
+    def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
+        """Sweep a range of rows. Threads may call this at once."""
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            scratch = aligned_empty(self._scratch_rows * _LANES, self._scaled.dtype)
+            workspace = np.zeros(2 * _LANES, np.intp), scratch.reshape(-1, _LANES)
+        counts = _sweep(*self._data, start, stop, *self._probes, *ledger, tally, *workspace)
+        self._idle.append(workspace)
+        return counts
+
+
+@compiled
+def _scale_centres(centres: Floats, origin: int, scaled: Floats, halves: Floats) -> float:
+    """Set `scaled` to minus the centres about the origin, within [-1, 1], and `halves` to |c|^2 / 2."""
+    reach = 1e-100
+    for k in range(len(centres)):
+        for j in range(centres.shape[1]):
+            if abs(centres[k, j] - item(centres, (origin, j))) > reach:
+                reach = 2 * abs(centres[k, j] - item(centres, (origin, j)))
+    scale = 1 / reach if reach > 1e-100 else 1.0
+    for k in range(len(centres)):
+        for j in range(centres.shape[1]):
+            scaled[k, j] = (item(centres, (origin, j)) - centres[k, j]) * scale
+        halves[k] = _squared_distance(centres, origin, centres, k) * scale * scale / 2
+    return scale
 
 
 @compiled
@@ -81,23 +105,25 @@ def _sweep(
     expiry: Floats,
     drift: Floats,
     errors: Floats,
-    changes: Floats,
+    tally: Floats,
     rows: Integers,
     scratch: Floats,
 ) -> tuple[int, int]:
     d = X.shape[1]
     n_expired = n_moved = 0
-    while start < stop:
-        count = 0
-        while start < stop and count < _LANES:  # No branch on the outcome, which is unpredictable.
-            rows[np.uint64(count)] = start
-            count += not item(expiry, start) > item(drift, item(labels, start))
+    # The rows of this tile and of the next, which are on their way from memory meanwhile.
+    waiting = 0
+    while start < stop or waiting:
+        count, waiting = waiting, 0
+        for lane in range(_LANES):
+            rows[lane] = item(rows, _LANES + (lane if lane < count else 0))
+        while start < stop and waiting < _LANES:  # No branch on the outcome, which is unpredictable.
+            rows[np.uint64(_LANES + waiting)] = start
+            waiting += not item(expiry, start) > item(drift, item(labels, start))
             start += 1
         if count == 0:
-            break
+            continue
         n_expired += count
-        for lane in range(count, _LANES):
-            rows[lane] = rows[0]
         _gather(X, rows, origin, scale, scratch)
         _rank(scaled, halves, scratch)
 
@@ -105,20 +131,20 @@ def _sweep(
             row = np.uint64(item(rows, lane))
             label = np.int64(item(scratch, (d + _CHOICE, lane)))
             gap = item(scratch, (d + _GAP, lane)) * (1 / scale)
-            if not gap > 0:
-                label, gap = _settle_doubt(X, row, centres, scale, scratch, lane)
+            if not gap > 0 or len(errors):
+                label, gap, error = _rank_exactly(X, row, centres, scratch, lane)
+                if len(errors):
+                    errors[row] = error
             expiry[row] = item(drift, label) + gap
-            if len(errors):
-                errors[row] = _squared_distance(X, row, centres, label)
             previous = item(labels, row)
             if label != previous:
                 labels[row] = label
                 weight = item(weights, row) if len(weights) else 1.0
-                if len(changes) and weight > 0:
+                if len(tally) and weight > 0:
                     n_moved += 1
-                    _enter(X, row, weight, centres, label, changes)
+                    _enter(X, row, weight, centres, label, tally)
                     if previous < len(centres):
-                        _enter(X, row, -weight, centres, np.int64(previous), changes)
+                        _enter(X, row, -weight, centres, np.int64(previous), tally)
     return n_expired, n_moved
 
 
@@ -126,19 +152,24 @@ def _sweep(
 def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, tile: Floats) -> None:
     d = X.shape[1]
     if d < BLOCK:
+        for lane in range(_LANES):
+            prefetch(X, item(rows, _LANES + lane), 0)
         for j in range(d):
+            offset = item(origin, j)
             for lane in range(_LANES):
-                tile[j, lane] = (item(X, (item(rows, lane), j)) - item(origin, j)) * scale
+                tile[j, lane] = (item(X, (item(rows, lane), j)) - offset) * scale
     else:
         for lane in range(0, _LANES, BLOCK):
             for j in range(0, d, BLOCK):
-                # The last block overlaps the one before it.
-                transpose_block(X, rows, lane, j if j + BLOCK <= d else d - BLOCK, origin, scale, tile)
+                column = j if j + BLOCK <= d else d - BLOCK  # The last block overlaps the one before it.
+                transpose_block(X, rows, lane, column, origin, scale, tile)
+                for ahead in range(BLOCK):
+                    prefetch(X, item(rows, _LANES + lane + ahead), column + BLOCK - 1)
 
 
 @inlined
 def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
-    """Score the tile; store each lane's best centre, its gap, and what `_settle_doubt` needs."""
+    """Score the tile; store each lane's best centre, its gap, and the score that rules a centre out of the best two."""
     d = scaled.shape[1]
     norm = splat(load_wide(scratch, 0), 0)
     for k in range(0, len(scaled), _GROUP):
@@ -181,31 +212,31 @@ def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
     # A row that overflows gets a NaN gap and no finite limit, and so is settled in float64.
     g = (d + 8) * 2.0**-24
     rounding = fma(norm, 6 * g, _UNDERFLOW)
-    upper = (fma(best, 2, norm) + rounding) * (1 / (1 - 3 * g) if 3 * g < 1 else np.inf)
-    lower = (fma(second, 2, norm) - rounding) * (1 / (1 + 3 * g))
+    widen = 1 / (1 - 3 * g) if 3 * g < 1 else np.inf
+    best, second = fma(best, 2, norm), fma(second, 2, norm)
+    gap = sqrt((second - rounding) * (1 / (1 + 3 * g))) - sqrt((best + rounding) * widen)
     store(scratch, (d + _CHOICE) * _LANES, choice)
-    store(scratch, (d + _GAP) * _LANES, sqrt(lower) - sqrt(upper))
-    store(scratch, (d + _UPPER) * _LANES, upper)
-    store(scratch, (d + _LIMIT) * _LANES, (fma(upper, 1 + 3 * g, rounding) - norm) * 0.5)
+    store(scratch, (d + _GAP) * _LANES, gap)
+    store(
+        scratch, (d + _LIMIT) * _LANES, (fma(second + rounding, widen * (1 + 3 * g), rounding) - norm) * 0.5
+    )
 
 
 @inlined
-def _settle_doubt(
-    X: Floats, row: int, centres: Floats, scale: float, scratch: Floats, lane: int
-) -> tuple[int, float]:
-    """Return a row's nearest centre and its gap, from the centres that its scores do not rule out."""
+def _rank_exactly(
+    X: Floats, row: int, centres: Floats, scratch: Floats, lane: int
+) -> tuple[int, float, float]:
+    """Return a row's nearest centre, its gap and its squared distance, in float64."""
     d = X.shape[1]
     label, best, second = 0, np.inf, np.inf
     for k in range(len(centres)):
-        if item(scratch, (d + _SCORES + k, lane)) > item(scratch, (d + _LIMIT, lane)):
-            squared = item(scratch, (d + _UPPER, lane)) / scale / scale  # At least this.
-        else:
+        if not item(scratch, (d + _SCORES + k, lane)) > item(scratch, (d + _LIMIT, lane)):
             squared = _squared_distance(X, row, centres, k)
             if squared < best:
-                label, best, squared = k, squared, best
-        if squared < second:
-            second = squared
-    return label, np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
+                label, best, second = k, squared, best
+            elif squared < second:
+                second = squared
+    return label, np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best), best
 
 
 @inlined

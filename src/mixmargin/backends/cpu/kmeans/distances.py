@@ -12,10 +12,10 @@ _GROUP = 4
 
 
 def in_lanes(points: Floats) -> Floats:
-    """Return the points as blocks of d x `DOUBLES`, one point to a lane, padded with zeros."""
-    padded = np.zeros((-(-len(points) // DOUBLES) * DOUBLES, points.shape[1]))
-    padded[: len(points)] = points
-    return np.ascontiguousarray(padded.reshape(-1, DOUBLES, points.shape[1]).transpose(0, 2, 1))
+    """Return the points as blocks of d x `DOUBLES`, one point to a lane, padded with the last."""
+    blocks = np.empty((-(-len(points) // DOUBLES), points.shape[1], DOUBLES))
+    _transpose(points, blocks)
+    return blocks
 
 
 def dense_distances(X: Floats, points: Floats, out: Floats) -> Callable[[slice], None]:
@@ -24,6 +24,15 @@ def dense_distances(X: Floats, points: Floats, out: Floats) -> Callable[[slice],
     return lambda span: _fill(
         X, span.start, span.stop, blocks, np.empty((_GROUP, len(blocks) * DOUBLES)), out
     )
+
+
+@compiled
+def _transpose(points: Floats, blocks: Floats) -> None:
+    for block in range(len(blocks)):
+        for j in range(points.shape[1]):
+            for lane in range(DOUBLES):
+                k = block * DOUBLES + lane
+                blocks[block, j, lane] = item(points, (k if k < len(points) else len(points) - 1, j))
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.simd import compiled
+from mixmargin.backends.cpu.simd import DOUBLES, compiled, fma, load, splat, store, total
 
 #: A *tally* has a row per cluster: these columns, then the pull. See `clustering.Clusters`.
 COUNT, WEIGHT, ERROR, PULL = range(4)
@@ -31,7 +31,7 @@ class Ledger(NamedTuple):
     labels: Integers
     expiry: Floats
     drift: Floats
-    #: Each swept row's squared distance to its centre, or `NO_VALUES`.
+    #: Each swept row's squared distance to its centre, or `NO_VALUES`. With them, gaps are exact.
     errors: Floats
 
     @classmethod
@@ -42,10 +42,13 @@ class Ledger(NamedTuple):
 
 
 class Sweep(Protocol):
-    """A pass for fixed centres."""
+    """The pass over one kind of rows, with the arrays that it keeps from step to step."""
 
-    def __call__(self, span: slice, ledger: Ledger, changes: Floats) -> tuple[int, int]:
-        """Relabel the span's expired rows, and add those that move to the tally `changes`.
+    def aim(self, centres: Floats, origin: int) -> None:
+        """Set the centres. The one numbered `origin` should lie among most of the rows."""
+
+    def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
+        """Relabel the expired rows in a range, and enter those that move in the tally.
 
         Return how many rows had expired, and how many of positive weight moved.
         """
@@ -56,9 +59,19 @@ def move_centres(old: Floats, new: Floats, tally: Floats, drift: Floats) -> None
     """Take the tally about the new centres, add their moves to the drift, and copy them to `old`."""
     longest = runner_up = 0.0
     leader = 0
+    d = old.shape[1]
+    whole = d - d % DOUBLES
     for k in range(len(old)):
         squared = along = 0.0
-        for j in range(old.shape[1]):
+        if whole:
+            squares = alongs = splat(load(old, 0), 0)
+            for j in range(0, whole, DOUBLES):
+                steps, pulls = load(new, (k, j)) - load(old, (k, j)), load(tally, (k, PULL + j))
+                squares, alongs = fma(steps, steps, squares), fma(steps, pulls, alongs)
+                store(tally, (k, PULL + j), fma(steps, -tally[k, WEIGHT], pulls))
+                store(old, (k, j), load(new, (k, j)))
+            squared, along = total(squares), total(alongs)
+        for j in range(whole, d):
             step = new[k, j] - old[k, j]
             squared += step * step
             along += step * tally[k, PULL + j]

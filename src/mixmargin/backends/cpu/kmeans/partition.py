@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.clustering import Clusters
 from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, move_centres
 from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+from mixmargin.backends.cpu.threads import Team
 
 #: A running sum keeps the rounding error of its peak. Once it is this far below, it is summed afresh.
 _WORN_OUT = 1e-4
@@ -14,15 +15,15 @@ _WORN_OUT = 1e-4
 class CpuPartition:
     """See `mixmargin.backends.clustering.Partition`."""
 
-    def __init__(self, sweeper: Sweeper, *, weighted: bool) -> None:
-        self._sweeper = sweeper
-        self._weighted = weighted
+    def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
+        self._X, self._weights, self._team = X, weights, team
         self._centres: Floats | None = None
 
     def assign(self, centres: Floats) -> Clusters:
         """Label each row with its nearest centre, and return the clusters' sums."""
         if self._centres is None:
             self._centres = centres.copy()
+            self._sweeper = Sweeper(self._X, self._weights, len(centres), self._team)
             n_moved = self._recount(self._centres)
         else:
             move_centres(self._centres, centres, self._tally, self._ledger.drift)
@@ -37,28 +38,25 @@ class CpuPartition:
         return self._ledger.labels.copy()
 
     def _recount(self, centres: Floats) -> int:
-        self._ledger = Ledger.blank(self._sweeper.n_rows, len(centres))
+        self._ledger = Ledger.blank(self._X.shape[0], len(centres))
         self._tally = np.zeros((len(centres), PULL + centres.shape[1]))
-        self._due = 1.0
         n_moved = self._sweep(centres)
         self._peak_distortion = self._tally[:, ERROR].sum()
         self._peak_weights = self._tally[:, WEIGHT].copy()
         return n_moved
 
     def _sweep(self, centres: Floats) -> int:
-        tally = self._tally
+        counts = self._tally[:, COUNT]
         # Unlike the mean, the centre of the most populous cluster is not dragged off by outliers.
-        origin = centres[tally[:, COUNT].argmax()]
-        n_expired, n_moved = self._sweeper.sweep(centres, origin, self._ledger, tally, self._due)
-        self._due = n_expired / self._sweeper.n_rows
-        if not tally[:, COUNT].all():
-            tally[tally[:, COUNT] == 0] = 0
+        n_moved = self._sweeper.sweep(centres, int(counts.argmax()), self._ledger, self._tally)
+        if np.count_nonzero(counts) < len(counts):
+            self._tally[counts == 0] = 0
         return n_moved
 
     def _is_worn_out(self) -> bool:
         if self._tally[:, ERROR].sum() < _WORN_OUT * self._peak_distortion:
             return True
-        if not self._weighted:  # Counts add exactly.
+        if self._weights is None:  # Counts add exactly.
             return False
         weights = self._tally[:, WEIGHT]
         self._peak_weights = np.maximum(self._peak_weights, weights) * (self._tally[:, COUNT] > 0)

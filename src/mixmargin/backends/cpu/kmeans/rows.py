@@ -11,7 +11,7 @@ from mixmargin.backends.cpu.duplicates import distinct_rows
 from mixmargin.backends.cpu.kmeans.ledger import Ledger
 from mixmargin.backends.cpu.kmeans.partition import CpuPartition
 from mixmargin.backends.cpu.kmeans.small import SmallBlock
-from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+from mixmargin.backends.cpu.kmeans.sweeper import Sweeper, fill_distances
 from mixmargin.backends.cpu.threads import Team
 
 #: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
@@ -23,11 +23,10 @@ class CpuClusterRows:
 
     def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
         self._X, self._weights, self._team = X, weights, team
-        self._sweeper = Sweeper(X, weights, team)
 
     def partition(self) -> CpuPartition:
         """Return a partition in which no row has a label yet."""
-        return CpuPartition(self._sweeper, weighted=self._weights is not None)
+        return CpuPartition(self._X, self._weights, self._team)
 
     def nearest(self, centres: Floats) -> Integers:
         """Return each row's nearest centre."""
@@ -35,7 +34,7 @@ class CpuClusterRows:
 
     def squared_distances(self, points: Floats, out: Floats) -> None:
         """Fill `out` with the squared distance from each row to each point."""
-        self._sweeper.squared_distances(points, out)
+        fill_distances(self._X, points, out, self._team)
 
     def farthest(self, centres: Floats, count: int) -> FarRows:
         """Return the distinct rows farthest from any centre, the farthest first."""
@@ -89,8 +88,8 @@ class CpuClusterRows:
 
     def _survey(self, centres: Floats, *, with_errors: bool = True) -> Ledger:
         """Return a ledger of every row. With no drift yet, a row's expiry is its gap."""
-        ledger = Ledger.blank(self._sweeper.n_rows, len(centres), with_errors=with_errors)
-        self._sweeper.sweep(centres, centres[len(centres) // 2], ledger)
+        ledger = Ledger.blank(self._X.shape[0], len(centres), with_errors=with_errors)
+        Sweeper(self._X, None, len(centres), self._team).sweep(centres, len(centres) // 2, ledger)
         return ledger
 
 
@@ -102,11 +101,11 @@ class CpuClusterSample(CpuClusterRows):
         self.weights, self.is_complete = weights, is_complete
 
     def appraise(self, centres: Floats) -> Solution:
-        """Return the centres with their errors and utilities."""
+        """Return the centres with their weights, errors and utilities."""
         labels, gaps, _, errors = self._survey(centres)
         losses = gaps * (gaps + 2 * np.sqrt(errors))
         return Solution(
-            centres, *(np.bincount(labels, self.weights * v, len(centres)) for v in (errors, losses))
+            centres, *(np.bincount(labels, self.weights * v, len(centres)) for v in (1, errors, losses))
         )
 
     def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:

@@ -9,10 +9,12 @@ import numpy as np
 from mixmargin.arrays import Floats
 from mixmargin.backends.clustering import Solution
 from mixmargin.backends.cpu.simd import (
+    DOUBLES,
     WIDE_BYTES,
     compiled,
     fma,
     item,
+    load,
     load_wide,
     maximum,
     minimum,
@@ -27,10 +29,10 @@ _MAX_STEPS = 200
 
 
 class SmallBlock:
-    """Rows of positive weight, held by columns."""
+    """Rows of positive weight, held both by rows and by columns."""
 
     def __init__(self, X: Floats, weights: Floats) -> None:
-        self._weights = weights
+        self._X, self._weights = X.astype(np.float64), weights
         self._columns = np.zeros((X.shape[1], -(-len(X) // _LANES) * _LANES))
         self._columns[:, : len(X)] = X.T
 
@@ -38,12 +40,13 @@ class SmallBlock:
         """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put."""
         centres = centres.copy()
         sums, pulls, scratch = np.empty((3, len(centres))), np.empty_like(centres), np.empty((3, _LANES))
-        _solve(self._columns, self._weights, least_gain, centres, sums, pulls, scratch)
-        return Solution(centres, sums[1], sums[2])
+        _solve(self._X, self._columns, self._weights, least_gain, centres, sums, pulls, scratch)
+        return Solution(centres, sums[0], sums[1], sums[2])
 
 
 @compiled
 def _solve(
+    X: Floats,
     columns: Floats,
     weights: Floats,
     least_gain: float,
@@ -54,6 +57,7 @@ def _solve(
 ) -> None:
     """Move `centres`, and leave each cluster's weight, error and utility in the rows of `sums`."""
     n_clusters, d = centres.shape
+    whole = d - d % DOUBLES
     zero = splat(load_wide(columns, 0), 0)
     for step in range(_MAX_STEPS):
         for k in range(n_clusters):
@@ -78,8 +82,13 @@ def _solve(
                 sums[0, label] += weight
                 sums[1, label] += weight * scratch[1, lane]
                 sums[2, label] += weight * scratch[2, lane]
-                for j in range(d):
-                    pulls[label, j] += weight * (item(columns, (j, start + lane)) - item(centres, (label, j)))
+                for j in range(0, whole, DOUBLES):
+                    offsets = load(X, (start + lane, j)) - load(centres, (label, j))
+                    store(pulls, (label, j), fma(offsets, weight, load(pulls, (label, j))))
+                for j in range(whole, d):
+                    pulls[label, np.uint64(j)] += weight * (
+                        item(X, (start + lane, j)) - item(centres, (label, j))
+                    )
 
         gain = distortion = 0.0
         for k in range(n_clusters):

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.kmeans.distances import in_lanes
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger, Sweep
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger
 from mixmargin.backends.cpu.simd import DOUBLES, compiled, fma, inlined, item, load, splat, store
 
 #: A squared distance below this fraction of |x|^2 has lost too many digits.
@@ -19,18 +18,26 @@ _CANCELLED = 1e-4
 
 
 def _operands(X: Matrix, points: Floats) -> tuple[Any, ...]:
-    return X.data, X.indices, X.indptr, points, in_lanes(points), np.vecdot(points, points)
+    by_column = np.empty((points.shape[1], -(-len(points) // DOUBLES) * DOUBLES))
+    by_column[:, : len(points)] = points.T
+    by_column[:, len(points) :] = 0
+    return X.data, X.indices, X.indptr, points, by_column, np.vecdot(points, points)
 
 
-def sparse_sweep(X: Matrix, weights: Floats, centres: Floats, origin: Floats) -> Sweep:
-    """Return the sweep for these centres. An origin would fill the rows in, and is not used."""
-    operands = _operands(X, centres)
+class SparseSweep:
+    """See `ledger.Sweep`."""
 
-    def sweep(span: slice, ledger: Ledger, changes: Floats) -> tuple[int, int]:
-        scratch = np.empty(len(centres) + DOUBLES)
-        return _sweep(operands, weights, span.start, span.stop, *ledger, changes, scratch)
+    def __init__(self, X: Matrix, weights: Floats, n_clusters: int) -> None:
+        self._X, self._weights, self._n_clusters = X, weights, n_clusters
 
-    return sweep
+    def aim(self, centres: Floats, origin: int) -> None:
+        """Set the centres. An origin would fill the rows in, and is not used."""
+        self._operands = _operands(self._X, centres)
+
+    def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
+        """Sweep a range of rows. Threads may call this at once."""
+        distances, inflows = np.empty(self._n_clusters + DOUBLES), np.zeros(self._n_clusters)
+        return _sweep(self._operands, self._weights, start, stop, *ledger, tally, distances, inflows)
 
 
 def sparse_distances(X: Matrix, points: Floats, out: Floats) -> Callable[[slice], None]:
@@ -42,18 +49,18 @@ def sparse_distances(X: Matrix, points: Floats, out: Floats) -> Callable[[slice]
 @inlined
 def _measure(operands: tuple[Any, ...], row: int, distances: Floats) -> None:
     """Set `distances` to the row's squared distance from each point."""
-    values, columns, starts, points, blocks, point_norms = operands
+    values, columns, starts, points, by_column, point_norms = operands
     first, last = starts[row], starts[row + 1]
     norm = 0.0
+    for k in range(0, len(points), DOUBLES):
+        store(distances, k, splat(load(distances, 0), 0))
     for entry in range(first, last):
-        norm += np.float64(item(values, entry)) ** 2
-    for block in range(len(blocks)):
-        products = splat(load(blocks, 0), 0)
-        for entry in range(first, last):
-            products = fma(load(blocks, (block, item(columns, entry), 0)), item(values, entry), products)
-        store(distances, block * DOUBLES, fma(products, -2, norm))
+        value, column = np.float64(item(values, entry)), item(columns, entry)
+        norm += value * value
+        for k in range(0, len(points), DOUBLES):
+            store(distances, k, fma(load(by_column, (column, k)), value, load(distances, k)))
     for k in range(len(points)):
-        squared = distances[k] + point_norms[k]
+        squared = norm - 2 * distances[k] + point_norms[k]
         if squared < _CANCELLED * norm:
             squared, entry = 0.0, first
             for j in range(points.shape[1]):
@@ -83,8 +90,9 @@ def _sweep(
     expiry: Floats,
     drift: Floats,
     errors: Floats,
-    changes: Floats,
+    tally: Floats,
     distances: Floats,
+    inflows: Floats,
 ) -> tuple[int, int]:
     values, columns, starts, centres = operands[:4]
     n_expired = n_moved = 0
@@ -106,19 +114,20 @@ def _sweep(
         if len(errors):
             errors[row] = best
         weight = weights[row] if len(weights) else 1.0
-        if label != previous and len(changes) and weight > 0:
+        if label != previous and len(tally) and weight > 0:
             n_moved += 1
             for k, sign in ((label, 1.0), (np.int64(previous), -1.0)):
                 if k < len(centres):
-                    changes[k, COUNT] += sign
-                    changes[k, WEIGHT] += sign * weight
-                    changes[k, ERROR] += sign * weight * distances[k]
+                    tally[k, COUNT] += sign
+                    inflows[k] += sign * weight
+                    tally[k, ERROR] += sign * weight * distances[k]
                     for entry in range(starts[row], starts[row + 1]):
-                        changes[k, PULL + item(columns, entry)] += sign * weight * item(values, entry)
+                        tally[k, PULL + item(columns, entry)] += sign * weight * item(values, entry)
     # The pulls were summed about zero, to touch the stored columns alone.
-    for k in range(len(changes)):
-        weight = changes[k, WEIGHT]
+    for k in range(len(tally)):
+        weight = inflows[k]
+        tally[k, WEIGHT] += weight
         if weight != 0:
             for j in range(centres.shape[1]):
-                changes[k, PULL + j] -= weight * centres[k, j]
+                tally[k, np.uint64(PULL + j)] -= weight * centres[k, j]
     return n_expired, n_moved

@@ -1,20 +1,21 @@
 """Cutting a pass over the rows into tasks for a team."""
 
+import itertools
 import math
 
 import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Matrix
-from mixmargin.backends.cpu.kmeans.dense import dense_sweep
+from mixmargin.backends.cpu.kmeans.dense import DenseSweep
 from mixmargin.backends.cpu.kmeans.distances import dense_distances
-from mixmargin.backends.cpu.kmeans.ledger import NO_TALLY, NO_VALUES, Ledger
-from mixmargin.backends.cpu.kmeans.sparse import sparse_distances, sparse_sweep
+from mixmargin.backends.cpu.kmeans.ledger import NO_TALLY, NO_VALUES, Ledger, Sweep
+from mixmargin.backends.cpu.kmeans.sparse import SparseSweep, sparse_distances
 from mixmargin.backends.cpu.threads import Team, spans
 
 # Costs are rough counts of processor cycles.
 #: Waking another thread costs about as much as this.
-_WAKE_COST = 300_000
+_WAKE_COST = 200_000
 #: A compiled call returns after this, to let Ctrl-C through.
 _CALL_COST = 100_000_000
 
@@ -26,59 +27,69 @@ def _read_only(array: Floats) -> Floats:
     return view
 
 
+def _row_cost(X: Matrix, n_centres: int) -> float:
+    """Return the cost of finding one row's nearest centre."""
+    if sparse.issparse(X):
+        return (X.nnz / X.shape[0] + 8) * (n_centres + 8) / 2
+    return 20 + (X.shape[1] + 4) * (n_centres + 20) / 16
+
+
+def _task_rows(n_rows: int, row_cost: float, most_tasks: int) -> int:
+    """More work gets both more tasks and longer ones, in a power of two that teams divide evenly."""
+    wanted = min(math.sqrt(n_rows * row_cost / _WAKE_COST), most_tasks)
+    return -(-n_rows >> max(0, int(wanted).bit_length() - 1))
+
+
 class Sweeper:
-    """Runs the dense or the sparse kernels over all rows. How it cuts them depends on sizes alone."""
+    """Sweeps all rows for K centres. How it cuts the rows depends on sizes alone."""
 
-    def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
-        self.n_rows, self._n_columns = X.shape
-        self._is_sparse = sparse.issparse(X)
-        self._X = X if self._is_sparse else _read_only(X)
-        self._weights = _read_only(NO_VALUES if weights is None else weights)
-        self._team = team
+    def __init__(self, X: Matrix, weights: Floats | None, n_clusters: int, team: Team) -> None:
+        self._n_rows, self._team = X.shape[0], team
+        weights = _read_only(NO_VALUES if weights is None else weights)
+        self._sweep: Sweep = (
+            SparseSweep(X, weights, n_clusters)
+            if sparse.issparse(X)
+            else DenseSweep(_read_only(X), weights, n_clusters)
+        )
+        self._row_cost = _row_cost(X, n_clusters)
+        # Each task has a tally of its own. Together they stay small beside the rows.
+        most_tasks = X.size // (2 * n_clusters * X.shape[1])
+        self._tasks = spans(self._n_rows, _task_rows(self._n_rows, self._row_cost, most_tasks))
+        self._n_expired = self._n_rows
 
-    def row_cost(self, n_centres: int) -> float:
-        """Return the cost of finding one row's nearest centre."""
-        if self._is_sparse:
-            return (self._X.nnz / self.n_rows + 8) * (n_centres + 8) / 2
-        return (self._n_columns + 4) * (n_centres + 20) / 16
+    def sweep(self, centres: Floats, origin: int, ledger: Ledger, tally: Floats = NO_TALLY) -> int:
+        """Update the ledger and the tally, and return the number of rows that moved."""
+        self._sweep.aim(centres, origin)
+        # The first task writes to the tally itself, and the others are added to it in order.
+        tallies = [tally, *(np.zeros(tally.shape) for _ in self._tasks[1:])]
+        call_rows = math.ceil(_CALL_COST / self._row_cost)
 
-    def sweep(
-        self, centres: Floats, origin: Floats, ledger: Ledger, tally: Floats = NO_TALLY, due: float = 1.0
-    ) -> tuple[int, int]:
-        """Update the ledger and the tally, and return the numbers of expired and of moved rows.
-
-        `due` is the fraction of rows expected to have expired. It decides only whether to use threads.
-        """
-        sweep = (sparse_sweep if self._is_sparse else dense_sweep)(self._X, self._weights, centres, origin)
-        row_cost = self.row_cost(len(centres))
-        call_rows = math.ceil(_CALL_COST / row_cost)
-
-        def run(task: slice) -> tuple[Floats, int, int]:
-            changes, n_expired, n_moved = np.zeros(tally.shape), 0, 0
+        def run(number: int) -> tuple[int, int]:
+            task, n_expired, n_moved = self._tasks[number], 0, 0
             for start in range(task.start, task.stop, call_rows):
                 self._team.checkpoint()
-                expired, moved = sweep(slice(start, min(start + call_rows, task.stop)), ledger, changes)
+                expired, moved = self._sweep.run(
+                    start, min(start + call_rows, task.stop), ledger, tallies[number]
+                )
                 n_expired, n_moved = n_expired + expired, n_moved + moved
-            return changes, n_expired, n_moved
+            return n_expired, n_moved
 
-        # Each task has a tally of its own. Together they stay small beside the rows.
-        tasks = self._tasks(row_cost, at_most=self._X.size // (4 * tally.size + 1))
-        alone = self.n_rows * (2 + due * row_cost) < 2 * _WAKE_COST
-        n_expired = n_moved = 0
-        for changes, expired, moved in map(run, tasks) if alone else self._team.map(run, tasks):
-            n_expired, n_moved = n_expired + expired, n_moved + moved
-            if moved:
-                tally += changes
-        return n_expired, n_moved
+        numbers = range(len(tallies))
+        # About as many rows expire as did last time. That decides nothing but the use of threads.
+        alone = 2 * self._n_rows + self._n_expired * self._row_cost < 2 * _WAKE_COST
+        expired, moved = zip(*(map(run, numbers) if alone else self._team.map(run, numbers)), strict=True)
+        self._n_expired = sum(expired)
+        for changes in itertools.compress(tallies[1:], moved[1:]):
+            tally += changes
+        return sum(moved)
 
-    def squared_distances(self, points: Floats, out: Floats) -> None:
-        """Fill `out` with the squared distance from each row to each point."""
-        fill = (sparse_distances if self._is_sparse else dense_distances)(self._X, points, out)
-        row_cost = self.row_cost(len(points))
-        task_rows = self._tasks(row_cost, at_most=self.n_rows)[0].stop
-        self._team.map(fill, spans(self.n_rows, min(task_rows, math.ceil(_CALL_COST / row_cost))))
 
-    def _tasks(self, row_cost: float, at_most: int) -> list[slice]:
-        """More work gets both more tasks and longer ones, in a power of two that teams divide evenly."""
-        wanted = min(math.sqrt(2 * self.n_rows * row_cost / _WAKE_COST), max(2, at_most))
-        return spans(self.n_rows, -(-self.n_rows >> max(0, int(wanted).bit_length() - 1)))
+def fill_distances(X: Matrix, points: Floats, out: Floats, team: Team) -> None:
+    """Fill `out` with the squared distance from each row to each point."""
+    fill = (
+        sparse_distances(X, points, out)
+        if sparse.issparse(X)
+        else dense_distances(_read_only(X), points, out)
+    )
+    n_rows, row_cost = len(out), _row_cost(X, len(points))
+    team.map(fill, spans(n_rows, min(_task_rows(n_rows, row_cost, n_rows), math.ceil(_CALL_COST / row_cost))))
