@@ -1,0 +1,170 @@
+"""The `MixtureOutlierDetector` estimator.
+
+A mixture scores the rows that it was fitted to higher than new ones, so a quantile of those scores
+raises too many alarms. The threshold is a quantile of held-out scores instead, as in cross-conformal
+prediction (Vovk 2015): each training row is scored by a mixture that never saw it.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.backends.moments import as_matrices
+from mixmargin.mixture.gaussian import GaussianMixture
+from mixmargin.mixture.layouts import from_public
+from mixmargin.mixture.reasons import Density, Reason
+from mixmargin.mixture.search import GaussianMixtureSearch
+from mixmargin.parameters import check_real, check_seed
+from mixmargin.progress import progress_bar
+from mixmargin.validation import check_rows
+
+#: A fold's mixture lacks some rows, and so fits a little worse. That matters only when rows are few.
+_FOLDS_FOR_FEW, _FOLDS_FOR_MANY, _MANY_ROWS = 10, 5, 2000
+
+
+class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
+    """Flag the rows that a Gaussian mixture finds unlikely, at a chosen rate of false alarms.
+
+    Parameters
+    ----------
+    false_alarm_rate : float
+        The fraction of new rows, drawn like the training rows, that may be flagged; at most 0.5.
+    n_components, covariance_types
+        The mixtures among which BIC chooses, as in `GaussianMixtureSearch`.
+    random_state, verbose, device, n_threads
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    mixture_ : GaussianMixture
+        The chosen mixture, fitted to all rows.
+    offset_ : float
+        A row is flagged if its score is below this.
+    held_out_scores_ : ndarray of shape (n_rows,)
+        Each training row's score under a mixture fitted without it. To find the outliers among the
+        training rows, compare these with `offset_`: an outlier cannot vouch for itself here.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
+    """
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.01,
+        *,
+        n_components: Iterable[int] | int | None = None,
+        covariance_types: Iterable[str] | str = ("full", "tied", "diag", "spherical"),
+        random_state: Any = None,
+        verbose: bool | int = False,
+        device: str = "cpu",
+        n_threads: int | None = None,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.n_components = n_components
+        self.covariance_types = covariance_types
+        self.random_state = random_state
+        self.verbose = verbose
+        self.device = device
+        self.n_threads = n_threads
+
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Learn what is usual from X of shape (n_rows, n_columns), in which NaN marks a missing cell."""
+        rate = check_real("false_alarm_rate", self.false_alarm_rate, above=0, at_most=0.5)
+        random = check_seed(self.random_state)
+        rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=3)
+        options = {
+            "random_state": int(random.integers(2**31)),
+            "device": self.device,
+            "n_threads": self.n_threads,
+        }
+        search = GaussianMixtureSearch(
+            self.n_components, covariance_types=self.covariance_types, verbose=self.verbose, **options
+        ).fit(rows)
+
+        n_folds = min(len(rows), _FOLDS_FOR_FEW if len(rows) < _MANY_ROWS else _FOLDS_FOR_MANY)
+        folds = random.permutation(len(rows)) % n_folds
+        scores = np.empty(len(rows))
+        with progress_bar("Held-out scores", shown=self.verbose) as report:
+            for fold in range(n_folds):
+                report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
+                mixture = _fit_fold(rows[folds != fold], search.best_estimator_, options)
+                scores[folds == fold] = _scores(mixture, rows[folds == fold])
+        self.mixture_, self.held_out_scores_ = search.best_estimator_, scores
+        self.offset_ = _threshold(scores, rate)
+        return self
+
+    def score_samples(self, X: MatrixLike) -> Floats:
+        """Return each row's log density or, if cells are missing, the one it can expect. Low is unusual."""
+        rows = self._check_new_rows(X)
+        return _scores(self.mixture_, rows)
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """Return each row's score less `offset_`, which is negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: MatrixLike) -> Integers:
+        """Return -1 for each outlier and +1 for each other row."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    def explain(self, X: MatrixLike) -> list[list[Reason]]:
+        """Return for each row the columns that got it flagged, the worst first; none if it is not flagged.
+
+        They are the columns without which the row would pass, five at most. Each `Reason` has
+        ``column``, ``observed``, ``expected`` and ``spread``.
+        """
+        rows = self._check_new_rows(X)
+        flagged = np.flatnonzero(~(_scores(self.mixture_, rows) >= self.offset_))
+        names = list(getattr(self, "feature_names_in_", range(rows.shape[1])))
+        explanations: list[list[Reason]] = [[] for _ in rows]
+        found = _density(self.mixture_).reasons(rows[flagged].astype(np.float64), self.offset_)
+        for row, reasons in zip(flagged, found, strict=True):
+            explanations[row] = [reason._replace(column=names[int(reason.column)]) for reason in reasons]
+        return explanations
+
+    def __sklearn_tags__(self) -> Tags:
+        """Declare that cells may be missing."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _check_new_rows(self, X: MatrixLike) -> Floats:
+        check_is_fitted(self, "offset_")
+        return check_rows(self, X, reset=False, allow_nan=True)
+
+
+def _fit_fold(rows: Floats, chosen: GaussianMixture, options: dict[str, Any]) -> GaussianMixture:
+    """Fit the chosen kind of mixture afresh: a start from its parameters would remember the held-out rows."""
+    size = min(chosen.n_components, len(rows))
+    return GaussianMixture(size, covariance_type=chosen.covariance_type, **options).fit(rows)
+
+
+def _density(mixture: GaussianMixture) -> Density:
+    covariances = from_public(
+        mixture.covariances_, "covariances_", mixture.covariance_type, *mixture.means_.shape
+    )
+    return Density(mixture.weights_, mixture.means_, as_matrices(covariances))
+
+
+def _scores(mixture: GaussianMixture, rows: Floats) -> Floats:
+    scores = mixture.score_samples(rows).astype(np.float64)
+    if (gapped := np.isnan(rows).any(axis=1)).any():
+        scores[gapped] = _density(mixture).scores(rows[gapped])
+    return scores
+
+
+def _threshold(scores: Floats, rate: float) -> float:
+    """Return the score below which a new row falls with probability `rate`.
+
+    It falls below the j-th lowest of n with probability j / (n + 1). For a rate under 1 / (n + 1) there
+    is no such score, and the tail is taken to be exponential, as that of a normal's log density is.
+    """
+    rank = rate * (len(scores) + 1)
+    if rank >= 1:
+        return float(np.quantile(scores, rate, method="weibull"))
+    tail = np.sort(scores)[: math.isqrt(len(scores)) + 1]
+    return float(tail[0] + (tail[-1] - tail[:-1]).mean() * math.log(rank))
