@@ -8,7 +8,7 @@ from mixmargin.backends.cpu.duplicates import DistinctRows, distinct_rows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
 from mixmargin.backends.cpu.memory import require_memory
-from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, rotate_to_common_axes, whiten
+from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, Secants, rotate_to_common_axes, whiten
 from mixmargin.backends.cpu.threads import Team, usable_cores
 from mixmargin.backends.moments import MixtureData
 
@@ -20,6 +20,7 @@ __all__ = [
     "DistinctRows",
     "MixtureData",
     "Partition",
+    "Secants",
     "Solution",
     "Team",
     "cluster_rows",

@@ -1,0 +1,145 @@
+"""From starts to a finished fit: run EM from each by the user's rule, and keep the best."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.moments import Moments
+from mixmargin.mixture import moves
+from mixmargin.mixture.climb import Climb
+from mixmargin.mixture.collapse import judge, pursue
+from mixmargin.mixture.diagnostics import Diagnostics
+from mixmargin.mixture.em import EMStep, Model, P
+from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.starts import whole
+from mixmargin.mixture.stopping import (
+    REMAINING_GAIN,
+    Rule,
+    near_the_top,
+    recent_gain,
+    remaining_gain,
+    stop_rule,
+)
+from mixmargin.mixture.workspace import Workspace
+from mixmargin.progress import Report
+
+#: Stands in for no limit on the steps.
+MAX_STEPS = 10_000
+#: Two components coincide if their union is wider than they are by less than this, in log volume.
+_COINCIDE = 0.01
+_SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 10_000, 200
+#: Between splits, EM need only show where the components go.
+_ROUGH_GAIN, _ROUGH_STEPS = 1e-3, 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to run EM from a start. None leaves the tolerance or the limit on steps to the solver."""
+
+    stop: str = "likelihood"
+    tolerance: float | None = None
+    max_steps: int | None = None
+    accelerate: bool = True
+    #: The objective per row at which an earlier fit stopped, if this one continues it.
+    resumed_at: float | None = None
+
+
+def best_of(
+    starts: Iterable[tuple[str, P]], space: Workspace, model: Model[P], plan: Plan, report: Report
+) -> tuple[P, Diagnostics]:
+    """Return the best of the fits from the starts, and its diagnostics."""
+    best, record = None, []
+    for first_kind, start in starts:
+        for kind, climb in _climbs(first_kind, start, space, model, plan, report):
+            verdict = judge(climb)
+            record.append(climb.summary(kind, bool(verdict.collapsed)))
+            if best is None or verdict.beats(best[1], 1e-10):
+                best = climb, verdict
+    assert best is not None
+    climb, verdict = best
+    history = climb.history
+    gave_up = plan.max_steps is None and len(history) < MAX_STEPS
+    reason = plan.stop if climb.converged else "collapse" if gave_up else "max_iter"
+    return climb.mixture, Diagnostics(
+        climb.converged, reason, remaining_gain(history), verdict.collapsed, np.array(history),
+        tuple(record), space.n_duplicates,
+    )  # fmt: skip
+
+
+def _climbs(
+    kind: str, start: Any, space: Workspace, model: Model[Any], plan: Plan, report: Report
+) -> Iterator[tuple[str, Climb[Any]]]:
+    """Yield the climb from a start and, if it stalls where two components coincide, from their halves.
+
+    That is a saddle, at which EM's gains vanish to a high order. No rule on gains can tell it from a top.
+    """
+    rule = stop_rule(plan.stop, plan.tolerance, space.data)
+    if plan.resumed_at is not None:
+        rule = _resumed(rule, plan.resumed_at)
+
+    def run(climb: Climb[Any], rule: Rule) -> Climb[Any]:
+        if plan.max_steps is None:
+            return pursue(climb, rule, MAX_STEPS, report)
+        return climb.run(rule, plan.max_steps, report)
+
+    climb = Climb(space.data, model, start, accelerate=plan.accelerate)
+    automatic = plan.tolerance is None and plan.stop == "likelihood"
+    if automatic and isinstance(model, MaximumLikelihood) and not model.fixed.any():
+        for _ in range(len(start.weights) - 1):
+            halves = _part(space, model, climb.mixture) if run(climb, _or_stalled(rule)).converged else None
+            if halves is None:
+                break
+            other = Climb(space.data, model, model.maximize(halves), accelerate=plan.accelerate)
+            if not judge(run(other, _or_stalled(rule))).beats(judge(climb), REMAINING_GAIN):
+                break
+            yield kind, climb
+            kind, climb = "off a saddle", other
+    yield kind, run(climb, rule)
+
+
+def _resumed(rule: Rule, objective: float) -> Rule:
+    return lambda step, history: rule(step, [objective, *history] if len(history) == 1 else history)
+
+
+def _or_stalled(rule: Rule) -> Rule:
+    def either(step: EMStep[Any], history: Sequence[float]) -> bool:
+        return rule(step, history) or recent_gain(history) < REMAINING_GAIN
+
+    return either
+
+
+def _part(space: Workspace, model: MaximumLikelihood, mixture: Mixture) -> Moments | None:
+    """Merge two components that coincide and split their union; return None if no two do."""
+    (i,), (j,), (cost,) = moves.close_pairs(mixture, 1)
+    if cost > _COINCIDE * min(mixture.weights[i], mixture.weights[j]):
+        return None
+    merged = model.maximize(moves.rearrange(mixture, (i, j)))
+    splits = moves.halve(space.sample(_SAMPLE_ROWS), merged, space.scales)
+    return moves.rearrange(merged, split=(splits, len(merged.weights) - 1))
+
+
+def split_starts(
+    space: Workspace, model: MaximumLikelihood, K: int, random: np.random.Generator
+) -> Iterator[Moments]:
+    """Begin with one Gaussian and split the widest until there are K; later starts cut at random."""
+    sample = space.sample(max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * K))
+    scales = space.scales if model.structure.follows_units else np.full_like(space.scales, space.scales.max())
+    chance = None
+    while True:
+        moments = whole(space, full=model.full)
+        for _ in range(K - 1):
+            climb = Climb(sample.data, model, model.maximize(moments))
+            mixture = climb.run(near_the_top(_ROUGH_GAIN), _ROUGH_STEPS).mixture
+            splits = moves.halve(sample, mixture, scales, chance)
+            moments = moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
+        yield moments._replace(counts=moments.counts * (space.data.total_weight / moments.counts.sum()))
+        chance = random
+
+
+def stable_order(means: Floats, scales: Floats) -> Integers:
+    """Return the components in order of their means: by the first column, then by the next."""
+    return np.lexsort(((means - means.min(axis=0)) / scales).round(6).T[::-1])

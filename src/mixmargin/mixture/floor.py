@@ -1,0 +1,128 @@
+"""What keeps covariances positive definite: a floor by default, or scikit-learn's ridge.
+
+The floor is the constraint C >= diag(f). The likeliest covariance under it is the scatter with its
+eigenvalues, in units of f, raised to 1 (Ingrassia 2004). So the M step stays exact, EM stays monotone,
+and a covariance above the floor is not changed at all.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends import RESOLUTION, MixtureData, whiten
+from mixmargin.backends.moments import diagonals
+
+#: The floor as a part of each column's variance...
+_OF_VARIANCE = 1e-10
+#: ...unless this part of the narrowest range that holds several distinct values is less. That range
+#: lies within one cluster, however far apart the clusters are.
+_OF_RANGE, _MOST_VALUES = 1e-2, 10
+#: Differences below this part of a column's size are rounding.
+_ROUNDING = 16 * np.finfo(np.float64).eps
+#: A constant column has no units to follow, and gets scikit-learn's default.
+_CONSTANT = 1e-6
+_SAMPLE_ROWS = 1024
+
+_ILL_DEFINED = (
+    "Fitting the mixture model failed because some components have ill-defined empirical covariance "
+    "(for instance caused by singleton or collapsed samples). Try to decrease the number of components, "
+    "increase reg_covar, or leave it at 'auto'."
+)
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The least variance of each column, and a ridge that is added to every variance."""
+
+    variances: Floats
+    ridge: float = 0.0
+
+    @classmethod
+    def under(cls, data: MixtureData) -> Self:
+        """Return a floor that follows the units of each column."""
+        means, variances = data.column_moments()
+        values = np.sort(data.sample(_SAMPLE_ROWS)[0].T)
+        narrowest = np.array([_narrowest_range(column) for column in values])
+        least = np.minimum(_OF_VARIANCE * variances, (_OF_RANGE * narrowest) ** 2)
+        rounding = (_ROUNDING * means) ** 2 + _ROUNDING**2 * variances
+        return cls(np.maximum(np.where(variances > 0, least, _CONSTANT), rounding))
+
+    @classmethod
+    def beneath(cls, variances: Floats) -> Self:
+        """Return a floor in the units of a fitted mixture, given its components' variances."""
+        return cls(_OF_VARIANCE * variances.min(axis=0))
+
+    def level(self) -> "Floor":
+        """Return a floor that is the same in every column, and so keeps spheres round."""
+        return Floor(np.full_like(self.variances, self.variances.min()), self.ridge)
+
+    def add_ridge(self, covariances: Floats, times: int = 1) -> Floats:
+        """Return the covariances with the ridge on their diagonals."""
+        return _add_diagonal(covariances, times * self.ridge) if self.ridge else covariances
+
+    def lift(self, covariances: Floats) -> tuple[Floats, Floats]:
+        """Return the likeliest covariances that respect the floor, and their whiteners."""
+        if covariances.ndim == 2:
+            covariances = np.maximum(covariances, self.variances)
+            if not covariances.min() > 0:
+                raise ValueError(_ILL_DEFINED)
+            return covariances, 1 / np.sqrt(covariances)
+        whiteners, low = whiten(covariances, self.variances)
+        if low:
+            covariances = covariances.copy()
+            covariances[low], whiteners[low] = _lift_eigenvalues(covariances[low], self.variances)
+        return covariances, whiteners
+
+    def count_pinned(self, covariances: Floats) -> Integers:
+        """Return the number of directions in which only the floor or the ridge holds each one up."""
+        level = 2 * (self.variances + self.ridge)
+        if covariances.ndim == 2:
+            return np.count_nonzero(covariances <= level, axis=1)
+        pinned = np.zeros(len(covariances), np.intp)
+        if low := whiten(covariances, level)[1]:
+            units = _units(covariances[low], level, 2 * RESOLUTION)
+            scaled = covariances[low] / (units[:, :, None] * units[:, None, :])
+            pinned[low] = np.count_nonzero(np.linalg.eigvalsh(scaled) <= 1, axis=1)
+        return pinned
+
+    def tolerates(self, matrices: Floats) -> bool:
+        """Tell whether the matrices are positive semidefinite, but for less than the floor."""
+        padded = _add_diagonal(matrices, self.variances + self.ridge)
+        if padded.ndim == 2:
+            return bool(padded.min() >= 0)
+        whiteners, low = whiten(padded, self.variances)
+        return not low or bool(np.isfinite(whiteners).all())
+
+
+def _narrowest_range(sorted_values: Floats) -> float:
+    distinct = sorted_values[1:][sorted_values[1:] > sorted_values[:-1]]
+    reach = min(_MOST_VALUES, max(1, len(distinct) // (2 * _MOST_VALUES)))
+    return float((distinct[reach:] - distinct[:-reach]).min(initial=np.inf))
+
+
+def _add_diagonal(matrices: Floats, values: Floats | float) -> Floats:
+    if matrices.ndim == 2:
+        return matrices + values
+    result = matrices.copy()
+    result.reshape(len(result), -1)[:, :: result.shape[1] + 1] += values
+    return result
+
+
+def _units(covariances: Floats, floor: Floats, resolution: float) -> Floats:
+    variances = np.maximum(floor, resolution * diagonals(covariances))
+    if not variances.min() > 0:
+        raise ValueError(_ILL_DEFINED)
+    return np.sqrt(variances)
+
+
+def _lift_eigenvalues(covariances: Floats, floor: Floats) -> tuple[Floats, Floats]:
+    units = _units(covariances, floor, RESOLUTION)[:, :, None]
+    values, vectors = np.linalg.eigh(covariances / (units * units.mT))
+    lift = units * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
+    # Factoring the lifted matrix would blur its least eigenvalues, and with them the likelihood.
+    # A QL factorisation of its inverse root keeps them exact.
+    root = (vectors / units).mT / np.sqrt(np.maximum(values, 1))[:, :, None]
+    whiteners = np.asarray(np.linalg.qr(root[:, :, ::-1], mode="r"))[:, ::-1, ::-1]
+    return covariances + lift @ lift.mT, whiteners * np.sign(diagonals(whiteners))[:, :, None]

@@ -1,0 +1,128 @@
+"""Mixtures of many sizes and structures, each started from those next to it.
+
+A rung holds one fit per structure. Each tries its own fit from the rung below with a component split,
+k-means starts that all of them share, and then the fits of the structures that differ from it least.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from mixmargin.backends.moments import Moments, diagonals
+from mixmargin.mixture import moves
+from mixmargin.mixture.climb import Climb
+from mixmargin.mixture.collapse import judge, pursue
+from mixmargin.mixture.floor import Floor
+from mixmargin.mixture.launch import direct_start
+from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.race import Entry, Race, attempt, sample_sizes
+from mixmargin.mixture.starts import automatic_starts, temper
+from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top
+from mixmargin.mixture.structures import Structure
+from mixmargin.mixture.workspace import Workspace
+
+_SHARED_STARTS = 2
+#: Steps that show which start is the most promising, and steps for that one before fits are exchanged.
+_LOOK_STEPS, _HEAT_STEPS = 3, 10
+_MOST_STEPS = 1000
+#: A candidate is finished to this much log-likelihood per row for each row, within limits. Large
+#: data thus leave more to the winner's last polish, where the criteria also differ by more.
+_GAIN_PER_ROW, _MOST_GAIN = 2e-8, 2e-4
+
+
+class Ladder:
+    """Fits of several structures, at rising numbers of components."""
+
+    def __init__(self, space: Workspace, structures: Sequence[Structure], floor: Floor, seed: int) -> None:
+        self._space, self._seed = space, seed
+        self._models = {structure: MaximumLikelihood(structure, floor) for structure in structures}
+        self._full = any(structure.full for structure in structures)
+        self._tolerance = min(max(_GAIN_PER_ROW * space.data.n_rows, REMAINING_GAIN), _MOST_GAIN)
+        #: The best fit on all rows, by structure and number of components.
+        self.fits: dict[tuple[Structure, int], Entry] = {}
+
+    def add_rung(self, K: int) -> None:
+        """Fit every structure with K components."""
+        space, structures = self._space, list(self._models)
+        if (direct := direct_start(space, K, full=self._full)) is not None:
+            starts = [self._start(structure, direct) for structure in structures]
+        else:
+            starts = self._heats(K)
+        entries = space.team.map(lambda job: self._finish(*job), list(zip(structures, starts, strict=True)))
+        self.fits |= {(structure, K): entry for structure, entry in zip(structures, entries, strict=True)}
+
+    def refine(self, structure: Structure, K: int) -> None:
+        """Search as a single fit would, and also from the rung above with a pair merged."""
+        model, fit = self._models[structure], self.fits[structure, K]
+        if not 1 < K < self._space.data.n_rows:
+            return
+        race = Race(self._space, model, K, np.random.default_rng([self._seed, K]))
+        best = race.challenge(None, "ladder", fit.climb.mixture)
+        if above := self.fits.get((structure, K + 1)):
+            (i,), (j,), _ = moves.close_pairs(above.verdict.sound, 1)
+            best = race.challenge(best, "merge", model.maximize(moves.rearrange(above.verdict.sound, (i, j))))
+        entry = self._finish(structure, race.improve(best).climb.mixture)
+        if entry.verdict.beats(fit.verdict, 0):
+            self.fits[structure, K] = entry
+
+    def _heats(self, K: int) -> list[Mixture]:
+        """Return each structure's best start, found on a sample."""
+        space, structures = self._space, list(self._models)
+        sample = space.sample(sample_sizes(K, space.data.n_columns, self._full)[1])
+        random = np.random.default_rng([self._seed, K])
+        shared = {}
+        for follows in sorted({structure.follows_units for structure in structures}):
+            like = Structure.named(("EII", "VVI", "EEV", "VVV")[follows + 2 * self._full])
+            starts = automatic_starts(space, sample, K, random, like)
+            shared[follows] = [moments for _, moments in islice(starts, _SHARED_STARTS)]
+
+        def contest(structure: Structure, starts: Sequence[Moments], rival: Entry | None) -> Entry:
+            model = self._models[structure]
+            climbs = (Climb(sample.data, model, self._start(structure, moments)) for moments in starts)
+            leader = max((attempt("", climb, _LOOK_STEPS) for climb in climbs), key=lambda e: e.verdict.rank)
+            entry = attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict)
+            return entry if rival is None or entry.verdict.beats(rival.verdict, 0) else rival
+
+        def own(structure: Structure) -> Entry:
+            return contest(structure, [*shared[structure.follows_units], *self._grown(structure, K)], None)
+
+        first = dict(zip(structures, space.team.map(own, structures), strict=True))
+        offers = {
+            structure: temper(
+                sample.data.expected_moments(entry.verdict.sound.gaussians, full=self._full), len(sample.X)
+            )
+            for structure, entry in first.items()
+        }
+
+        def exchange(structure: Structure) -> Mixture:
+            borrowed = [offers[other] for other in _nearest(structure, structures)]
+            return (
+                contest(structure, borrowed, first[structure]) if borrowed else first[structure]
+            ).climb.mixture
+
+        return space.team.map(exchange, structures)
+
+    def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
+        """Yield the fit from the rung below, with the component split that gains most by it."""
+        if below := self.fits.get((structure, K - 1)):
+            space, model, mixture = self._space, self._models[structure], below.verdict.sound
+            sample = space.sample(sample_sizes(K, space.data.n_columns, self._full)[1])
+            splits = moves.try_splits(sample, model, mixture, "longest", space.scales, None)
+            yield moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
+
+    def _start(self, structure: Structure, moments: Moments) -> Mixture:
+        if not structure.full:
+            moments = moments._replace(covariances=diagonals(moments.covariances).copy())
+        return self._models[structure].maximize(moments)
+
+    def _finish(self, structure: Structure, start: Mixture) -> Entry:
+        climb = Climb(self._space.data, self._models[structure], start)
+        return Entry("ladder", climb, judge(pursue(climb, near_the_top(self._tolerance), _MOST_STEPS).rest()))
+
+
+def _nearest(structure: Structure, structures: Sequence[Structure]) -> list[Structure]:
+    """Return the few other structures that differ from this one in the fewest letters."""
+    others = [other for other in structures if other != structure]
+    return sorted(others, key=structure.distance)[:3]

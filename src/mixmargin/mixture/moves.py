@@ -1,0 +1,157 @@
+"""Moves between local optima: split a component that covers two groups, merge two that share one.
+
+After Ueda, Nakano, Ghahramani and Hinton (2000). Moves are ranked by their effect on the likelihood of
+a sample: what merging a pair loses, and what a split gains after a few steps with every component split.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
+from mixmargin.mixture.acceleration import accelerated_steps
+from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.parameters import Mixture, join
+from mixmargin.mixture.starts import temper
+from mixmargin.mixture.workspace import Sample
+
+#: A component splits across its longest axis, into a core and a halo, or across a random axis.
+WAYS = ("longest", "nested", "random")
+
+#: The halves of a normal distribution have their means this many deviations from its own.
+_HALF_MEAN = np.sqrt(2 / np.pi)
+#: Steps in which the halves show what they gain.
+_TRIAL_STEPS = 6
+#: Up to this many columns, a diagonal model too is split along an oblique axis.
+_OBLIQUE_COLUMNS = 64
+_MOST_PAIRS = 24
+_BLOCK_CELLS = 1 << 20
+
+
+class Merges(NamedTuple):
+    """Pairs of components, and what replacing each pair by its union costs."""
+
+    first: Integers
+    second: Integers
+    costs: Floats
+
+
+class Splits(NamedTuple):
+    """The two halves of each component, at k and K + k, and what each split is worth."""
+
+    halves: Moments
+    gains: Floats
+
+
+def rearrange(
+    mixture: Mixture, merge: tuple[int, ...] = (), split: tuple[Splits, int] | None = None
+) -> Moments:
+    """Return the mixture's moments, with a pair merged and a component replaced by its halves."""
+    whole, K = mixture.as_moments(), len(mixture.weights)
+    parts = [whole.take([k for k in range(K) if k not in merge and not (split and k == split[1])])]
+    if merge:
+        parts.append(whole.take([merge[0]]).merge(whole.take([merge[1]])))
+    if split:
+        (halves, _), k = split
+        counts, means, covariances = halves.take([k, K + k])[:3]
+        parts.append(Moments(counts * (mixture.weights[k] / counts.sum()), means, covariances))
+    return join(*parts)
+
+
+def best_first(mixture: Mixture, merges: Merges, splits: Splits) -> Iterator[Moments]:
+    """Yield the moves that merge one pair and split a third component, the most promising first."""
+    worth = splits.gains - merges.costs[:, None]
+    for position in np.argsort(-worth.round(9), axis=None, kind="stable").tolist():
+        pair, k = divmod(position, len(splits.gains))
+        merge = int(merges.first[pair]), int(merges.second[pair])
+        if k not in merge:
+            yield rearrange(mixture, merge, (splits, k))
+
+
+def halve(
+    sample: Sample, mixture: Mixture, scales: Floats, random: np.random.Generator | None = None
+) -> Splits:
+    """Cut each component's rows across their longest axis, or a random one, with columns in `scales`.
+
+    The gains are the scatters along those axes.
+    """
+    full = mixture.covariances.ndim == 3
+    moments = sample.data.expected_moments(mixture.gaussians, full=full or len(scales) <= _OBLIQUE_COLUMNS)
+    counts, means, covariances = temper(moments, sample.data.n_rows)[:3]
+    standard = covariances / outer_squares(scales[None], covariances)
+    spreads, axes = np.linalg.eigh(standard) if standard.ndim == 3 else (standard, None)
+    widths = np.sqrt(np.maximum(spreads, 0))
+    if random is None:
+        mix = np.eye(len(scales))[(widths / (widths.max() or 1)).round(9).argmax(axis=1)]
+    else:
+        mix = random.standard_normal(means.shape)
+        mix /= np.linalg.norm(mix, axis=1, keepdims=True)
+    shifts = mix * widths
+    scatters = counts * (shifts * shifts).sum(axis=1)
+    if axes is not None:
+        # An eigenvector's sign is arbitrary, and rounding must not choose it.
+        signs = np.where(np.sqrt(np.arange(1, len(scales) + 1)) @ axes < 0, -1, 1)
+        shifts = (axes @ (signs * shifts)[:, :, None])[:, :, 0]
+    shifts = _HALF_MEAN * scales * shifts
+    covariances = covariances if full else diagonals(covariances)
+    covariances = covariances - outer_squares(shifts, covariances)
+    return Splits(
+        join(*(Moments(counts / 2, means + side, covariances) for side in (-shifts, shifts))), scatters
+    )
+
+
+def try_splits(
+    sample: Sample, model: MaximumLikelihood, mixture: Mixture, way: str, scales: Floats,
+    random: np.random.Generator | None,
+) -> Splits:  # fmt: skip
+    """Split every component, let the halves settle, and measure what each pair gains over its union."""
+    K, d = mixture.means.shape
+    if way == "nested":
+        weights, means, covariances, _ = mixture
+        halves = join(*(Moments(weights, means, covariances * (1 + c / d**0.5)) for c in (-0.5, 0.5)))
+    else:
+        halves = halve(sample, mixture, scales, random if way == "random" else None).halves
+    step = next(islice(accelerated_steps(sample.data, model, model.maximize(halves)), _TRIAL_STEPS - 1, None))
+    halves = temper(step.moments, sample.data.n_rows)
+    return Splits(
+        halves, _merge_losses(sample, model, model.maximize(halves), np.arange(K), K + np.arange(K))
+    )
+
+
+def close_pairs(mixture: Mixture, count: int) -> Merges:
+    """Return the pairs whose union is least wider than they are, column by column (Runnalls 2007)."""
+    first, second = np.triu_indices(len(mixture.weights), 1)
+    parts = Moments(mixture.weights, mixture.means, diagonals(mixture.covariances))
+    own, costs = parts.counts * np.log(parts.covariances).sum(axis=1), np.empty(len(first))
+    for start in range(0, len(first), step := max(1, _BLOCK_CELLS // parts.means.shape[1])):
+        i, j = first[start : start + step], second[start : start + step]
+        unions = parts.take(i).merge(parts.take(j))
+        costs[start : start + step] = unions.counts * np.log(unions.covariances).sum(axis=1) - own[i] - own[j]
+    closest = np.argsort(costs.round(9), kind="stable")[:count]
+    return Merges(first[closest], second[closest], costs[closest] / 2)
+
+
+def cheap_merges(sample: Sample, model: MaximumLikelihood, mixture: Mixture) -> Merges:
+    """Return close pairs, with the log-likelihood per unit of weight that merging each would lose."""
+    first, second, _ = close_pairs(mixture, min(2 * len(mixture.weights), _MOST_PAIRS))
+    return Merges(first, second, _merge_losses(sample, model, mixture, first, second))
+
+
+def _merge_losses(
+    sample: Sample, model: MaximumLikelihood, mixture: Mixture, first: Integers, second: Integers
+) -> Floats:
+    parts, K = mixture.as_moments(), len(mixture.weights)
+    counts, means, covariances = parts.take(first).merge(parts.take(second))[:3]
+    unions = Mixture.of(counts, means, *model.floor.lift(covariances))
+    both = Gaussians(*map(np.concatenate, zip(mixture.gaussians, unions.gaussians, strict=True)))
+    losses = np.zeros(len(first))
+    for weights, data in sample.blocks(max(1, _BLOCK_CELLS // len(both.means))):
+        # Responsibilities are densities, but for a factor per row that cancels.
+        densities = np.ascontiguousarray(data.scores(both, responsibilities=True).responsibilities.T)
+        before = densities[:K].sum(axis=0) + 1e-300
+        after = np.maximum(before - densities[first] - densities[second], 1e-12 * before) + densities[K:]
+        losses += np.log(before / after) @ weights
+    return losses / sample.data.total_weight

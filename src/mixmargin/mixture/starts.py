@@ -1,0 +1,162 @@
+"""First guesses, each as the moments of some sharing of the rows among K components."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import chain, cycle
+
+import numpy as np
+
+from mixmargin.arrays import Floats
+from mixmargin.backends import ClusterSample, MixtureData, cluster_sample
+from mixmargin.backends.moments import EMPTY_SHARE, Gaussians, Moments, per_component
+from mixmargin.mixture.kmeans import kmeans_plusplus
+from mixmargin.mixture.kmeans.breathing import breathe, settle
+from mixmargin.mixture.parameters import average, overall_covariance
+from mixmargin.mixture.structures import Structure
+from mixmargin.mixture.workspace import Sample, Workspace
+
+NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "split")
+
+#: Spheres this many times narrower than the unit of distance give each row to its nearest centre.
+_SHARPNESS = 1e9
+#: Rows that k-means sees for a named start, in all and per component.
+_KMEANS_ROWS, _KMEANS_ROWS_EACH = 10_000, 200
+_BLOCK_CELLS = 1 << 18
+#: Sphering divides by no correlation eigenvalue below this, so that it does not blow up rounding.
+_LEAST_EIGENVALUE = 1e-6
+_SPHERED_COLUMNS = 256
+_EFFORTS = ("k-means++", "kmeans", "breathing kmeans")
+
+
+def moments_from(X: Floats, shares: Floats, *, full: bool) -> Moments:
+    """Return the moments of complete rows, given each one's weighted responsibilities."""
+    counts = shares.sum(axis=0) + EMPTY_SHARE * shares.sum()
+    means = X[0] + shares.T @ (X - X[0]) / counts[:, None]
+    covariances = []
+    for k, mean in enumerate(means):
+        Y = (X - mean) * np.sqrt(shares[:, k, None] / counts[k])
+        covariances.append(Y.T @ Y if full else np.einsum("ij,ij->j", Y, Y))
+    return Moments(counts, means, np.array(covariances))
+
+
+def nearest(data: MixtureData, centres: Floats, metric: Floats, *, full: bool) -> Moments:
+    """Give each row to the nearest centre, after multiplying by a diagonal or lower triangular metric."""
+    whiteners = np.repeat(_SHARPNESS * metric[None], len(centres), axis=0)
+    spheres = Gaussians(np.zeros(len(centres)), np.ascontiguousarray(centres), whiteners)
+    return Moments(*data.expected_moments(spheres, full=full)[:3])
+
+
+def whole(space: Workspace, *, full: bool) -> Moments:
+    """Return all rows as one component. Missing cells take their column's mean and variance."""
+    means, variances = space.data.column_moments()
+    if not full:
+        return Moments(np.array([space.data.total_weight]), means[None].copy(), variances[None].copy())
+    independent = Gaussians(np.zeros(1), means[None].copy(), 1 / np.sqrt(np.maximum(variances, 1e-300))[None])
+    return Moments(*space.data.expected_moments(independent, full=True)[:3])
+
+
+def temper(moments: Moments, n_rows: int) -> Moments:
+    """Blend one typical row's worth of spread into each component, so that none starts collapsed."""
+    counts, means, covariances = moments[:3]
+    row = counts.sum() / n_rows
+    own = per_component(counts / (counts + row), covariances)
+    pooled, overall = average(counts, covariances), overall_covariance(moments)
+    if pooled.ndim == 2:
+        pooled = np.where(pooled > 0, pooled, overall)
+    return Moments(np.maximum(counts, row / 2), means, own * covariances + (1 - own) * pooled)
+
+
+class Seeder:
+    """Draws k-means starts from a sample, measuring distance in one way."""
+
+    def __init__(self, sample: Sample, origin: Floats, metric: Floats) -> None:
+        self._sample, self._origin, self.metric = sample, origin, metric
+        centred = np.nan_to_num(sample.X - origin, copy=False)
+        Z = centred * metric if metric.ndim == 1 else centred @ metric.T
+        self._rows: ClusterSample = cluster_sample(Z, sample.weights, sample.team)
+
+    def centres(self, K: int, random: np.random.Generator, effort: int = 1) -> Floats:
+        """Return centres by k-means++ (effort 0), then Lloyd's steps (1), then breathing (2)."""
+        centres = kmeans_plusplus(self._rows, K, random)
+        if effort > 0:
+            solution = settle(self._rows, centres)
+            centres = (breathe(self._rows, solution, random) if effort > 1 else solution).centres
+        if self.metric.ndim == 1:
+            return self._origin + centres / self.metric
+        return self._origin + np.linalg.solve(self.metric, centres.T).T
+
+
+def sphering(sample: Sample, origin: Floats, scales: Floats) -> Floats:
+    """Return the lower triangular metric in which the rows are uncorrelated."""
+    Z = np.nan_to_num((sample.X - origin) / scales, copy=False)
+    correlations = Z.T * (sample.weights / sample.weights.sum()) @ Z
+    return np.linalg.inv(np.linalg.cholesky(correlations + _LEAST_EIGENVALUE * np.eye(len(scales)))) / scales
+
+
+def automatic_starts(
+    space: Workspace, sample: Sample, K: int, random: np.random.Generator, structure: Structure
+) -> Iterator[tuple[str, Moments]]:
+    """Yield starts of several kinds in turn, since each kind has data on which it always goes wrong."""
+    origin, scales = space.data.column_moments()[0], space.scales
+    seeders: dict[str, Seeder] = {}
+
+    def metric_of(units: str) -> Floats:
+        if units == "sphered" and len(scales) <= _SPHERED_COLUMNS:
+            return sphering(sample, origin, scales)
+        return np.full(len(scales), 1 / scales.max()) if units == "raw" else 1 / scales
+
+    # Raw units would make the fit depend on them, which only some structures do anyway.
+    own = "standardised" if structure.follows_units else "raw"
+    kinds = [("sphered", 1), ("standardised", 1), (own, 0)]
+    for units, effort in chain([(own, 2)], cycle(kinds)):
+        if units not in seeders:
+            seeders[units] = Seeder(sample, origin, metric_of(units))
+        centres = seeders[units].centres(K, random, effort)
+        moments = nearest(sample.data, centres, seeders[units].metric, full=structure.full)
+        yield f"{_EFFORTS[effort]}, {units}", temper(moments, sample.data.n_rows)
+
+
+def kmeans_starts(
+    space: Workspace, K: int, random: np.random.Generator, *, full: bool, settled: bool
+) -> Iterator[Moments]:
+    """Yield scikit-learn's "kmeans" starts or, unless `settled`, its "k-means++" starts."""
+    sample = space.sample(max(_KMEANS_ROWS, _KMEANS_ROWS_EACH * K))
+    metric = np.full(len(space.scales), 1 / space.scales.max())
+    seeder = Seeder(sample, space.data.column_moments()[0], metric)
+    while True:
+        centres = seeder.centres(K, random, effort=settled)
+        yield nearest(space.data, centres, metric, full=full) if settled else at_points(centres, full=full)
+
+
+def at_points(points: Floats, *, full: bool) -> Moments:
+    """Return components of one row each."""
+    K, d = points.shape
+    return Moments(np.ones(K), np.array(points, np.float64), np.zeros((K, d, d) if full else (K, d)))
+
+
+def random_starts(
+    X: Floats, weights: Floats | None, space: Workspace, K: int,
+    state: np.random.RandomState | np.random.Generator, *, full: bool, from_data: bool,
+) -> Iterator[Moments]:  # fmt: skip
+    """Yield scikit-learn's "random" or "random_from_data" starts, draw for draw."""
+    means, step = space.data.column_moments()[0], max(1, _BLOCK_CELLS // (K + X.shape[1]))
+
+    def filled(rows: Floats) -> Floats:
+        return np.where(np.isnan(rows), means, rows)
+
+    def random_shares() -> Iterator[Moments]:
+        for start in range(0, len(X), step):
+            shares = state.uniform(size=(min(step, len(X) - start), K))
+            shares /= shares.sum(axis=1, keepdims=True)
+            if weights is not None:
+                shares *= weights[start : start + step, None]
+            if shares.any():
+                yield moments_from(filled(X[start : start + step]), shares, full=full)
+
+    while True:
+        if from_data:
+            chances = None if weights is None else weights / weights.sum()
+            too_few = weights is not None and int(np.count_nonzero(weights)) < K
+            yield at_points(filled(X[state.choice(len(X), K, too_few, chances)]), full=full)
+        else:
+            yield reduce(Moments.merge, random_shares())

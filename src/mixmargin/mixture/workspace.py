@@ -1,0 +1,70 @@
+"""The rows of one fit, with the samples that its starts and its search draw from them."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from mixmargin.arrays import Floats
+from mixmargin.backends import MixtureData, Team, distinct_rows, mixture_data
+
+#: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
+_ALWAYS_MERGED, _PROBE_ROWS, _WORTH_MERGING = 1 << 21, 1 << 18, 0.9
+
+
+class Sample:
+    """Weighted rows in host memory, and the passes over them."""
+
+    def __init__(self, X: Floats, weights: Floats, team: Team) -> None:
+        self.X, self.weights, self.team = X, weights, team
+        self.data = mixture_data(X, weights, team)
+
+    def blocks(self, size: int) -> Iterator[tuple[Floats, MixtureData]]:
+        """Yield the weights and the rows, `size` at a time."""
+        for start in range(0, len(self.X), size):
+            rows = slice(start, start + size)
+            yield self.weights[rows], mixture_data(self.X[rows], None, self.team)
+
+
+class Workspace:
+    """All the rows, and samples of them on request."""
+
+    def __init__(self, data: MixtureData, team: Team, n_duplicates: int | None = None) -> None:
+        self.data, self.team, self.n_duplicates = data, team, n_duplicates
+        self._samples: dict[int, Sample] = {}
+
+    @classmethod
+    def of(cls, X: Floats, weights: Floats | None, team: Team, *, merge: bool, whole: bool = True) -> Self:
+        """Leave out the rows of weight zero and, with `merge`, turn duplicate rows into weights.
+
+        If these are the `whole` of the rows, every column must have a value in one of them.
+        """
+        if weights is not None and not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
+        n_duplicates = None
+        if merge and (len(X) <= _ALWAYS_MERGED or _repeats_often(X, team)):
+            groups = distinct_rows(X, team)
+            if n_duplicates := len(X) - len(groups.first):
+                X, weights = X.take(groups.first, axis=0), groups.merge(weights)
+        data = mixture_data(X, weights, team)
+        if whole and data.has_gaps and (empty := np.isnan(data.column_moments()[0])).any():
+            raise ValueError(f"column {empty.argmax()} of X is NaN in every row; drop it")
+        return cls(data, team, n_duplicates)
+
+    @property
+    def scales(self) -> Floats:
+        """Each column's standard deviation, or 1 if it is constant."""
+        variances = self.data.column_moments()[1]
+        return np.sqrt(np.where(variances > 0, variances, 1))
+
+    def sample(self, size: int) -> Sample:
+        """Return at most `size` rows that stand for all. A size near that of the data gives all of it."""
+        size = self.data.n_rows if 1.5 * size > self.data.n_rows else size
+        if size not in self._samples:
+            self._samples[size] = Sample(*self.data.sample(size), self.team)
+        return self._samples[size]
+
+
+def _repeats_often(X: Floats, team: Team) -> bool:
+    probe = np.ascontiguousarray(X[:: len(X) // _PROBE_ROWS])
+    return len(distinct_rows(probe, team).first) < _WORTH_MERGING * len(probe)

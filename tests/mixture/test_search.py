@@ -1,0 +1,83 @@
+"""Choosing the number of components and the covariance type."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
+from sklearn.metrics import silhouette_score
+
+from mixmargin import GaussianMixtureSearch
+from tests.mixture.naive_mixture import MCLUST_TYPES, blobs, same_partition, with_gaps
+from tests.mixture.test_gaussian_structures import IRIS_BIC
+
+X, y = blobs([[0, 0], [12, 0], [0, 12], [12, 12]], 70)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "icl", "heldout", "silhouette", "elbow"])
+def test_each_criterion_finds_four_clear_groups(criterion):
+    options = {"covariance_types": ("full", "spherical"), "criterion": criterion, "random_state": 0}
+    search = GaussianMixtureSearch(range(1, 7), **options).fit(X)
+    assert search.best_params_["n_components"] == 4
+    assert same_partition(search.predict(X), y)
+    assert sorted(search.results_["rank"]) == list(range(1, 13))
+    if criterion == "silhouette":
+        assert_allclose(search.best_score_, silhouette_score(X, y))
+
+
+def test_the_winners_row_describes_the_winner():
+    frame = pd.DataFrame(with_gaps(X, 0.03), columns=["a", "b"])
+    search = GaussianMixtureSearch([2, 4, 5], criterion="aic", random_state=0).fit(frame)
+    table, best = pd.DataFrame(search.results_), search.best_estimator_
+    row = table.loc[search.best_index_]
+    assert (row.covariance_type, row.n_components) == (best.covariance_type, best.n_components)
+    assert_allclose([row.aic, row.bic, row.icl], [best.aic(frame), best.bic(frame), best.icl(frame)])
+    assert search.best_score_ == table.aic[~table.collapsed].min()
+    assert best.converged_
+
+
+def test_all_fourteen_structures_on_iris_are_as_good_as_mclusts():
+    search = GaussianMixtureSearch(range(1, 5), covariance_types="all", random_state=0).fit(load_iris().data)
+    table = pd.DataFrame(search.results_).pivot(index="n_components", columns="covariance_type", values="bic")
+    for K, theirs in IRIS_BIC.items():
+        assert (table.loc[K, MCLUST_TYPES] < np.array(theirs) + 2e-3).all()
+    assert search.best_params_ == {"n_components": 2, "covariance_type": "VEV"}
+
+
+def test_only_the_default_range_is_widened():
+    rows, groups = blobs(12.0 * np.indices((4, 3)).reshape(2, -1).T, 40)
+    assert same_partition(
+        GaussianMixtureSearch(covariance_types="spherical", random_state=0).fit_predict(rows), groups
+    )
+    given = GaussianMixtureSearch(range(1, 4), covariance_types="spherical").fit(rows)
+    assert given.results_["n_components"].max() == 3
+    assert GaussianMixtureSearch(covariance_types="spherical").fit(X).results_["n_components"].max() == 9
+
+
+def test_collapsed_fits_are_listed_but_do_not_win():
+    rows = np.repeat([[0.0], [1], [2]], 30, axis=0)
+    search = GaussianMixtureSearch([1, 3], covariance_types="full").fit(rows)
+    assert_array_equal(search.results_["collapsed"], [False, True])
+    assert search.results_["bic"][1] < search.results_["bic"][0] == search.best_score_
+    with pytest.warns(UserWarning, match="Every candidate has a collapsed component"):
+        GaussianMixtureSearch([3], covariance_types="full").fit(rows)
+
+
+def test_the_table_is_the_same_at_any_thread_count():
+    one, three = (GaussianMixtureSearch(range(2, 6), random_state=0, n_threads=n).fit(X) for n in (1, 3))
+    assert_array_equal(one.results_["bic"], three.results_["bic"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_components": []},
+        {"n_components": [0]},
+        {"n_components": [999]},
+        {"covariance_types": ["round"]},
+        {"criterion": "luck"},
+    ],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        GaussianMixtureSearch(**options).fit(X)
