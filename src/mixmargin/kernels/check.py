@@ -18,7 +18,7 @@ _TILE = 256
 
 @dataclass(frozen=True, eq=False)
 class KernelCheck:
-    """The outcome of `check_kernel`. Passing on some points does not prove a kernel valid; failing refutes it.
+    """The outcome of `check_kernel`. Failing refutes a kernel; passing on some points proves nothing.
 
     Attributes
     ----------

@@ -1,0 +1,174 @@
+"""Kernel matrices for any kernel: standard, combined, or already computed."""
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends.cpu.svm.rows import Frame, Table, choose_frame
+from mixmargin.backends.cpu.svm.tiled import TiledGram
+from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.gram import Gram
+from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Product, Scaled, Sigmoid, Sum
+
+#: A block that goes through NumPy is this large, to stay in the cache.
+_TILE_TARGETS, _TILE_SOURCES = 128, 512
+
+
+class Tables:
+    """Source rows Z, and the kernel matrices against them. Kernels share the laid-out rows.
+
+    With `shift_linear` a plain linear kernel sees centred rows, as the RBF kernel always does. That
+    changes its values, but not the solution of a dual whose coefficients sum to zero.
+    """
+
+    def __init__(self, Z: Matrix, team: Team, *, shift_linear: bool = False) -> None:
+        self._Z, self._team, self._shift_linear = Z, team, shift_linear
+        self._laid_out: dict[bool, tuple[Frame, Table]] = {}
+
+    def gram(self, kernel: Kernel, X: Matrix | None = None) -> Gram:
+        """Return the matrix of `kernel` between X and Z, or among the rows of Z."""
+        if isinstance(kernel, Sum):
+            return _WeightedSum([self.gram(kernel.k1, X), self.gram(kernel.k2, X)], 1.0)
+        if isinstance(kernel, Scaled):
+            return _WeightedSum([self.gram(kernel.kernel, X)], float(kernel.factor))
+        if isinstance(kernel, Product):
+            return _Product([self.gram(kernel.k1, X), self.gram(kernel.k2, X)], self._team)
+        if type(kernel) not in (Linear, Polynomial, RBF, Sigmoid):
+            return _Evaluated(kernel, self._Z if X is None else X, self._Z, self._team)
+        centred = isinstance(kernel, RBF) or (isinstance(kernel, Linear) and self._shift_linear)
+        frame, z = self._lay_out(centred)
+        if X is not None and sparse.issparse(X) and not frame.is_sparse:
+            X = X.toarray()
+        return TiledGram(kernel, z if X is None else Table(X, frame, self._team), z, self._team)
+
+    def normal(self, rows: Integers, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""
+        frame, z = self._lay_out(self._shift_linear)
+        return np.bincount(rows, coefficients, z.n_rows) @ z.matrix, frame.centre
+
+    def _lay_out(self, centred: bool) -> tuple[Frame, Table]:
+        if centred not in self._laid_out:
+            frame = choose_frame(self._Z, centred=centred)
+            self._laid_out.setdefault(centred, (frame, Table(self._Z, frame, self._team)))
+        return self._laid_out[centred]
+
+
+class _Blockwise(Gram):
+    """A matrix that can only be had in blocks."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        sums = np.zeros(len(targets))
+
+        def task(part: slice) -> None:
+            for some in spans(len(sources), _TILE_SOURCES):
+                self._team.checkpoint()
+                sums[part] += self.block(targets[part], sources[some]) @ coefficients[some]
+
+        self._team.map(task, spans(len(targets), _TILE_TARGETS))
+        return sums
+
+
+class StoredGram(_Blockwise):
+    """A matrix that the user computed, read in place."""
+
+    cost = 50.0
+
+    def __init__(self, values: Floats, team: Team) -> None:
+        super().__init__(team)
+        self._values = values
+
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        """Copy the entries."""
+        return self._values.take(targets[:, None] * self._values.shape[1] + sources).astype(float, copy=False)
+
+    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        """Read whole rows of the sources where they are the fewer: the matrix is symmetric."""
+        if len(sources) > len(targets) or 8 * len(targets) < len(self._values):
+            return super().multiply(targets, sources, coefficients)
+        sums = np.zeros(len(self._values))
+        for some in spans(len(sources), 8):
+            self._team.checkpoint()
+            sums += coefficients[some] @ self._values[sources[some]]
+        return sums[targets]
+
+    def error_scales(self) -> Floats:
+        """Take the entries as exact, so that only sums of them round."""
+        return np.sqrt(np.maximum(self._values.max(axis=1), -self._values.min(axis=1)), dtype=np.float64)
+
+
+class _Evaluated(_Blockwise):
+    """A user's own subclass of `Kernel`, through its `gram` method."""
+
+    cost = 200.0
+
+    def __init__(self, kernel: Kernel, X: Matrix, Z: Matrix, team: Team) -> None:
+        super().__init__(team)
+        self._kernel, self._X, self._Z = kernel, X, Z
+
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        return self._kernel(self._X[targets], self._Z[sources])
+
+    def error_scales(self) -> Floats:
+        parts = spans(self._Z.shape[0], _TILE_TARGETS)
+        return np.sqrt(np.abs(np.concatenate([self._kernel(self._Z[part]).diagonal() for part in parts])))
+
+
+class _Combination(Gram):
+    """A matrix made from others, entry by entry."""
+
+    def _join(self, parts: list[Gram]) -> None:
+        self._parts = parts
+        self.dtype, self.cost = parts[0].dtype, sum(part.cost for part in parts)
+
+    def rounded(self) -> Gram:
+        parts = [part.rounded() for part in self._parts]
+        if any(new is old for new, old in zip(parts, self._parts, strict=True)) or not (
+            1e-6 < self.scales.max() < 1e6
+        ):
+            return self
+        return self._with(parts)
+
+    def sharpened(self) -> Gram:
+        parts = [part.sharpened() for part in self._parts]
+        return self if parts == self._parts else self._with(parts)
+
+    def _with(self, parts: list[Gram]) -> Gram:
+        twin = self._twin()
+        twin._join(parts)
+        return twin
+
+
+class _WeightedSum(_Combination):
+    def __init__(self, parts: list[Gram], factor: float) -> None:
+        self._join(parts)
+        self._factor = factor
+
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        first, *others = (part.block(targets, sources) for part in self._parts)
+        return self._factor * sum(others, first)
+
+    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        first, *others = (part.multiply(targets, sources, coefficients) for part in self._parts)
+        return self._factor * sum(others, first)
+
+    def error_scales(self) -> Floats:
+        return np.sqrt(self._factor * np.sum([part.scales**2 for part in self._parts], axis=0))
+
+    def cached(self, rows: Integers, max_bytes: int) -> Gram:
+        share = max_bytes // len(self._parts)
+        return self._with([part.cached(rows, share) for part in self._parts])
+
+
+class _Product(_Combination, _Blockwise):
+    def __init__(self, parts: list[Gram], team: Team) -> None:
+        super().__init__(team)
+        self._join(parts)
+
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        return self._parts[0].block(targets, sources) * self._parts[1].block(targets, sources)
+
+    def error_scales(self) -> Floats:
+        return np.sqrt(2) * self._parts[0].scales * self._parts[1].scales

@@ -1,0 +1,243 @@
+"""An active-set method that solves a dense block exactly, however ill-conditioned.
+
+The *basis* B holds the variables that are free to move. Each step is Newton's on them,
+
+    maximise s'd - d'Kd / 2   with d summing to zero in each group,
+
+cut short at the first bound, whose variable then leaves. After a whole step the variable that most
+violates its condition enters. See Scheinberg, JMLR 7 (2006).
+
+The upper Cholesky factor of H = K_BB + rho [same group] is updated as variables come and go. The
+added term vanishes on feasible steps, and makes H definite whenever the step is unique. Where it is
+not, the pivot is raised to the rounding level: the step then follows the flat direction to a bound.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu import simd
+from mixmargin.backends.cpu.simd import compiled, fma, item, load
+
+#: The least pivot, and the least that may start in the basis, as shares of H's diagonal.
+_LEAST_PIVOT = 2e-15
+_LEAST_FIRST_PIVOT = 1e-12
+#: Newton steps in a row on one basis. More would only chase rounding errors.
+_MAX_REFINEMENTS = 4
+#: Matrix entries that one compiled call reads: about 50 ms.
+_CALL_WORK = 100_000_000
+
+_SIZE, _WHOLE_STEPS, _STEPS, _WORK = range(4)
+_DIRECTION, _CHANGE, _GROUPS = 0, 1, 2
+
+
+def pivot(
+    block: Floats,
+    scores: Floats,
+    coefficients: Floats,
+    lower: Floats,
+    upper: Floats,
+    groups: Integers,
+    tolerance: float,
+    max_steps: int,
+    checkpoint: Callable[[], None],
+) -> tuple[int, int]:
+    """Improve `coefficients` in place until the violation is within `tolerance`.
+
+    Returns the number of steps, and of matrix entries read. `block` is C-ordered float64.
+    """
+    size = len(scores)
+    rho = float(np.abs(block.diagonal()).mean()) or 1.0
+    factor, basis, counters = np.empty((size, size)), np.empty(size, np.int64), np.zeros(4, np.int64)
+    free = np.flatnonzero((lower < coefficients) & (coefficients < upper))
+    if len(free):
+        hessian = block[free][:, free] + rho * (groups[free, None] == groups[free])
+        least = _LEAST_FIRST_PIVOT * np.abs(hessian.diagonal()).max()
+        root, order, rank, _ = dpstrf(hessian.T, tol=least, lower=True, overwrite_a=True)
+        factor[:rank, :rank], basis[:rank] = root.T[:rank, :rank], free[order[:rank] - 1]
+        counters[_SIZE], counters[_WORK] = rank, len(free) * rank**2 // 16
+    in_basis = np.zeros(size, np.bool_)
+    in_basis[basis[: counters[_SIZE]]] = True
+    variables = scores.copy(), coefficients, lower, upper, groups
+    state = factor, basis, in_basis, counters, np.zeros((_GROUPS + 2, size)), np.empty((4, 2))
+    while not _advance(block, rho, variables, state, tolerance, max_steps):
+        checkpoint()
+    return int(counters[_STEPS]), int(counters[_WORK])
+
+
+@compiled
+def _dot(a: Floats, i: int, b: Floats, j: int, length: int) -> float:
+    """Return the dot product of the `length` values from the flat offsets i and j."""
+    lanes, total = simd.REGISTER_BYTES // 8, 0.0
+    whole = length - length % lanes
+    if whole:
+        sums = load(a, i) * load(b, j)
+        for k in range(lanes, whole, lanes):
+            sums = fma(load(a, i + k), load(b, j + k), sums)
+        total = simd.total(sums)
+    for k in range(whole, length):
+        total += item(a, i + k) * item(b, j + k)
+    return total
+
+
+@compiled
+def _add_row(amount: float, a: Floats, row: int, out: Floats, to: int, start: int, stop: int) -> None:
+    """Do ``out[to, start:stop] += amount * a[row, start:stop]``."""
+    lanes = simd.REGISTER_BYTES // 8
+    whole = stop - (stop - start) % lanes
+    for k in range(start, whole, lanes):
+        simd.store(out, (to, k), fma(amount, load(a, (row, k)), load(out, (to, k))))
+    for k in range(whole, stop):
+        out[to, k] += amount * a[row, k]
+
+
+@compiled
+def _forward(factor: Floats, size: int, work: Floats, first: int, last: int) -> None:
+    """Solve R'z = work[row] in place, for each row from `first` to `last`."""
+    for k in range(size):
+        for row in range(first, last + 1):
+            work[row, k] /= factor[k, k]
+            _add_row(-work[row, k], factor, k, work, row, k + 1, size)
+
+
+@compiled
+def _remove(factor: Floats, basis: Integers, size: int, position: int) -> None:
+    """Delete a column of the factor, and rotate its rows back to triangular form."""
+    for row in range(size):
+        for column in range(max(position, row - 1), size - 1):
+            factor[row, np.uint64(column)] = item(factor, (row, column + 1))
+    for row in range(position, size - 1):
+        basis[row] = basis[row + 1]
+        length = np.hypot(factor[row, row], factor[row + 1, row])
+        cosine, sine = factor[row, row] / length, factor[row + 1, row] / length
+        for column in range(np.uint64(row), np.uint64(size - 1)):
+            above, below = factor[row, column], factor[row + 1, column]
+            factor[row, column] = cosine * above + sine * below
+            factor[row + 1, column] = cosine * below - sine * above
+
+
+@compiled
+def _price(variables: tuple[Floats, ...], in_basis: Floats, tally: Floats) -> tuple[float, int]:
+    """Return the violation and its worst offender. `tally` gets each group's intercept and basis count."""
+    scores, coefficients, lower, upper, groups = variables
+    for g in range(2):
+        tally[0, g], tally[1, g], tally[2, g], tally[3, g] = 0, 0, -np.inf, np.inf
+    for i in range(len(scores)):
+        g = groups[i]
+        if in_basis[i]:
+            tally[0, g] += scores[i]
+            tally[1, g] += 1
+        if coefficients[i] < upper[i]:
+            tally[2, g] = max(tally[2, g], scores[i])
+        if coefficients[i] > lower[i]:
+            tally[3, g] = min(tally[3, g], scores[i])
+    for g in range(2):
+        tally[0, g] = tally[0, g] / tally[1, g] if tally[1, g] else tally[3, g]
+    worst, offender = 0.0, 0
+    for i in range(len(scores)):
+        excess = scores[i] - tally[0, groups[i]]
+        movable = coefficients[i] < upper[i] if excess > 0 else coefficients[i] > lower[i]
+        if movable and worst < abs(excess) < np.inf and tally[2, groups[i]] > tally[3, groups[i]]:
+            worst, offender = abs(excess), i
+    return max(tally[2, 0] - tally[3, 0], tally[2, 1] - tally[3, 1]), offender
+
+
+@compiled
+def _newton_direction(
+    factor: Floats, basis: Integers, size: int, scores: Floats, groups: Integers, tally: Floats, work: Floats
+) -> None:
+    """Write the step on the basis to ``work[_DIRECTION]``."""
+    side, n_groups = len(factor), 2 if tally[1, 1] else 1
+    for k in range(size):
+        work[_CHANGE, k] = scores[basis[k]] - tally[0, groups[basis[k]]]
+        work[_GROUPS, k], work[_GROUPS + 1, k] = groups[basis[k]] == 0, groups[basis[k]] == 1
+    _forward(factor, size, work, np.int64(_CHANGE), _CHANGE + n_groups)
+
+    # In the factor's coordinates, keeping the groups' sums is an orthogonal projection.
+    for row in range(_GROUPS + n_groups - 1, _CHANGE, -1):
+        square = _dot(work, row * side, work, row * side, size)
+        for other in range(_CHANGE, row if square > 0 else 0):
+            overlap = _dot(work, row * side, work, other * side, size)
+            _add_row(-overlap / square, work, row, work, other, np.int64(0), size)
+    sum0 = sum1 = 0.0
+    for k in range(size - 1, -1, -1):
+        known = _dot(factor, k * side + k + 1, work, k + 1, size - k - 1)
+        work[_DIRECTION, k] = (work[_CHANGE, k] - known) / factor[k, k]
+        sum0 += 0 if groups[basis[k]] else work[_DIRECTION, k]
+        sum1 += work[_DIRECTION, k] if groups[basis[k]] else 0
+    for k in range(size):
+        work[_DIRECTION, k] -= sum1 / tally[1, 1] if groups[basis[k]] else sum0 / tally[1, 0]
+
+
+@compiled
+def _advance(
+    block: Floats,
+    rho: float,
+    variables: tuple[Floats, ...],
+    state: tuple[Floats, ...],
+    tolerance: float,
+    max_steps: int,
+) -> bool:
+    """Take steps for one call's share of work, and tell whether the method has ended."""
+    scores, coefficients, lower, upper, groups = variables
+    factor, basis, in_basis, counters, work, tally = state
+    pause = counters[_WORK] + _CALL_WORK
+    while counters[_WORK] < pause:
+        size = counters[_SIZE]
+        violation, entering = _price(variables, in_basis, tally)
+        if not violation > tolerance or counters[_STEPS] >= max_steps:
+            return True
+        if counters[_WHOLE_STEPS] > _MAX_REFINEMENTS and in_basis[entering]:
+            return True
+        if (counters[_WHOLE_STEPS] > 0 or size == 0) and not in_basis[entering]:
+            for k in range(size):
+                work[_DIRECTION, k] = block[entering, basis[k]] + rho * (groups[basis[k]] == groups[entering])
+            _forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
+            for k in range(size):
+                factor[k, size] = work[_DIRECTION, k]
+            square = block[entering, entering] + rho - _dot(work, np.int64(0), work, np.int64(0), size)
+            least = _LEAST_PIVOT * (abs(block[entering, entering]) + rho)
+            factor[size, size] = np.sqrt(max(abs(square), least))
+            basis[size], in_basis[entering] = entering, True
+            tally[1, groups[entering]] += 1
+            size += 1
+            counters[_WHOLE_STEPS] = 0
+
+        _newton_direction(factor, basis, size, scores, groups, tally, work)
+        for i in range(len(scores)):
+            work[_CHANGE, i] = 0
+        for k in range(size):
+            _add_row(work[_DIRECTION, k], block, basis[k], work, np.int64(_CHANGE), np.int64(0), len(scores))
+        slope = curvature = 0.0
+        for k in range(size):
+            slope += work[_DIRECTION, k] * (scores[basis[k]] - tally[0, groups[basis[k]]])
+            curvature += work[_DIRECTION, k] * work[_CHANGE, basis[k]]
+
+        # The length is 1 in exact arithmetic; this keeps a rounded factor from overshooting.
+        length, leaving = max(0.0, slope / curvature) if curvature > max(slope, 0.0) else 1.0, -1
+        for k in range(size):
+            i, move = basis[k], work[_DIRECTION, k]
+            room = (upper[i] if move > 0 else lower[i]) - coefficients[i]
+            if move != 0 and room / move <= length:
+                length, leaving = room / move, k
+        for k in range(size):
+            i, move = basis[k], work[_DIRECTION, k]
+            reached = (
+                (upper[i] if move > 0 else lower[i]) if k == leaving else coefficients[i] + length * move
+            )
+            coefficients[i] = max(lower[i], min(upper[i], reached))
+        for i in range(len(scores)):
+            scores[i] -= length * work[_CHANGE, i]
+
+        counters[_WHOLE_STEPS] += 1
+        if leaving >= 0:
+            in_basis[basis[leaving]] = False
+            _remove(factor, basis, size, leaving)
+            size -= 1
+            counters[_WHOLE_STEPS] = 0
+        counters[_SIZE] = size
+        counters[_STEPS] += 1
+        counters[_WORK] += (size + 16) * (len(scores) + 2 * size)
+    return False

@@ -1,0 +1,186 @@
+"""The matrix of a standard kernel, computed tile by tile."""
+
+import math
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu import simd
+from mixmargin.backends.cpu.svm import tiles
+from mixmargin.backends.cpu.svm.cache import RowCache
+from mixmargin.backends.cpu.svm.rows import Table, aligned_matrix
+from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.gram import Gram
+from mixmargin.kernels import RBF, Kernel, Polynomial, Sigmoid
+
+#: Panels of one chunk of sources stay in the second-level cache.
+_CHUNK_BYTES = 384 << 10
+_MAX_PANELS = 8
+#: Sources in one compiled call, and its multiply-adds: about 30 ms.
+_CALL_SOURCES = 4096
+_CALL_WORK = 1 << 30
+#: Less work than this is done before a second thread has woken.
+_SHARED_WORK = 1 << 23
+#: The profile and the sum of one value, counted in multiply-adds.
+_PROFILE_COST = 12
+#: Sources in one task of a symmetric product.
+_STRIP = 128
+#: Above this cost a value is cheaper to read from memory than to compute again.
+_CACHE_COST = 100
+#: Rounding a row to float32 moves it by 1e-4 of the RBF kernel's width when gamma |x|^2 is this.
+_FLOAT32_REACH = 1e6
+#: Norms and kernel values must lie this far inside the range of float32.
+_FLOAT32_RANGE = 1e12
+
+
+class _Formula(NamedTuple):
+    profile: int
+    scale: float
+    shift: float
+    degree: int
+    near: float = 256.0
+
+
+class TiledGram(Gram):
+    """A linear, polynomial, RBF or sigmoid kernel between two tables of one frame."""
+
+    def __init__(self, kernel: Kernel, x: Table, z: Table, team: Team) -> None:
+        self._kernel, self._tables, self._team = kernel, (x, z), team
+        self._largest_norm = float(max(x.squared_norms.max(), z.squared_norms.max()))
+        self.cost = x.entries_per_row + _PROFILE_COST
+        self._use(np.float64)
+
+    def _use(self, dtype: type[np.floating[Any]]) -> None:
+        x, z = self._tables
+        kernel = self._kernel
+        self.dtype = dtype
+        self._lanes = simd.WIDE_BYTES // np.dtype(dtype).itemsize
+        self._x = x.rows(dtype, with_norms=isinstance(kernel, RBF))
+        self._z = self._x if z is x else z.rows(dtype, with_norms=isinstance(kernel, RBF))
+        self._of_thread = threading.local()
+        self._nothing = np.empty(0), np.empty((0, 0), dtype)
+        if isinstance(kernel, RBF):
+            formula = _Formula(tiles.EXPONENTIAL, 2 * simd.LOG2_E * kernel.gamma, 0, 0)
+        elif isinstance(kernel, Sigmoid):
+            formula = _Formula(tiles.TANH, kernel.gamma, kernel.coef0, 0)
+        elif isinstance(kernel, Polynomial):
+            formula = _Formula(tiles.POWER, kernel.gamma, kernel.coef0, int(kernel.degree))
+        else:
+            formula = _Formula(tiles.POWER, 1, 0, 1)
+        self._formula = formula._replace(scale=float(formula.scale), shift=float(formula.shift))
+
+    def error_scales(self) -> Floats:
+        """Bound the argument's error by its terms' sizes, and carry that through the profile."""
+        profile, scale, shift, degree, near = self._formula
+        with np.errstate(over="ignore", invalid="ignore"):
+            size = scale * self._tables[1].squared_norms + abs(shift)
+            if profile == tiles.POWER:
+                return np.sqrt(max(degree, 1) * size**degree)
+            if profile == tiles.TANH:
+                return np.sqrt(size)
+            # A far row errs only by its own rounding, which the float64 rows have not suffered.
+            far = np.sqrt(size) if self.dtype is np.float32 else 0
+            return np.sqrt(1 + np.where(size <= 2 * near, size, far))
+
+    def rounded(self) -> Gram:
+        """Go to float32 unless it would overflow, underflow or cancel."""
+        sizes = self._largest_norm, self.scales.max() ** 2
+        too_far = isinstance(self._kernel, RBF) and self._kernel.gamma * self._largest_norm > _FLOAT32_REACH
+        if too_far or not all(1 / _FLOAT32_RANGE < size < _FLOAT32_RANGE for size in sizes):
+            return self
+        twin = self._twin()
+        twin._use(np.float32)
+        return twin
+
+    def sharpened(self) -> Gram:
+        """Take all of the RBF kernel's distances from differences."""
+        if not isinstance(self._kernel, RBF) or self._formula.near == 0:
+            return self
+        twin = self._twin()
+        twin._formula = self._formula._replace(near=0.0)
+        return twin
+
+    def cached(self, rows: Integers, max_bytes: int) -> Gram:
+        """Keep the values of wide tables."""
+        if self.cost < _CACHE_COST:
+            return self
+        return RowCache(self, rows, max_bytes, self._team)
+
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        """Return K[targets, sources], in rows that are padded to whole vectors."""
+        padded = -(-len(sources) // self._lanes) * self._lanes
+        out = aligned_matrix(len(targets), padded, self.dtype)
+        none = self._nothing[0]
+
+        def task(part: slice) -> None:
+            x, z, scratch = self._x, self._z, self._scratch()
+            tiles.sweep(x, targets[part], z, sources, self._formula, scratch, none, none, out[part])
+
+        self._team.map(task, self._split(len(targets), len(sources)))
+        return out[:, : len(sources)]
+
+    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        """Return K[targets, sources] @ coefficients without storing K."""
+        sums = np.zeros(len(targets))
+        if len(sources) == 0:
+            return sums
+        # A power of two changes no digit, and brings any coefficients into the range of float32.
+        unit = 2.0 ** math.frexp(np.abs(coefficients).max())[1]
+        coefficients, no_block = coefficients / unit, self._nothing[1]
+
+        def task(part: slice) -> None:
+            x, z, formula, scratch = self._x, self._z, self._formula, self._scratch()
+            for some in spans(len(sources), _CALL_SOURCES):
+                self._team.checkpoint()
+                weights = coefficients[some]
+                tiles.sweep(
+                    x, targets[part], z, sources[some], formula, scratch, weights, sums[part], no_block
+                )
+
+        self._team.map(task, self._split(len(targets), min(len(sources), _CALL_SOURCES)))
+        return sums * unit
+
+    def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
+        """Compute one triangle of a wide table's K, and use each of its tiles both ways."""
+        if self.cost < _CACHE_COST:
+            return self.multiply(rows, rows, coefficients)
+        strips = spans(len(rows), _STRIP)
+
+        def task(strip: slice) -> Floats:
+            sums = np.zeros(strip.stop)
+            for part in spans(strip.stop, _CALL_SOURCES):
+                values = self.block(rows[part], rows[strip])
+                sums[part] += values @ coefficients[strip]
+                above = slice(part.start, max(part.start, min(part.stop, strip.start)))
+                sums[strip] += coefficients[above] @ values[: above.stop - above.start]
+            return sums
+
+        total = np.zeros(len(rows))
+        for batch in spans(len(strips), 64):
+            for sums in self._team.map(task, strips[batch][::-1]):
+                total[: len(sums)] += sums
+        return total
+
+    def _split(self, n_targets: int, n_sources: int) -> list[slice]:
+        """Cut the targets into few parts, as each part transposes the sources anew."""
+        work = n_targets * n_sources * self.cost
+        threads = self._team.size if self._team.is_free else 1
+        n_parts = min(threads, 1 + int(work / _SHARED_WORK)) * (1 + int(work / threads / _CALL_WORK))
+        return spans(n_targets, max(1, -(-n_targets // n_parts)))
+
+    def _scratch(self) -> tuple[Floats, Floats, Floats, Integers, Floats]:
+        if not hasattr(self._of_thread, "scratch"):
+            z, dtype, lanes = self._tables[1], self.dtype, self._lanes
+            n_panels = min(_MAX_PANELS, max(1, _CHUNK_BYTES // (z.width * simd.WIDE_BYTES)))
+            chunk, is_sparse = n_panels * lanes, len(self._z.starts) > 0
+            depth = 1 + min(z.width, chunk * z.longest_row)
+            self._of_thread.scratch = (
+                aligned_matrix(depth, chunk, dtype).reshape(n_panels, depth, lanes),
+                aligned_matrix(tiles.TARGETS_PER_TILE, chunk, dtype),
+                aligned_matrix(3, chunk, dtype),
+                np.zeros(z.width if is_sparse else 0, np.int32),
+                np.empty(depth, dtype),
+            )
+        return self._of_thread.scratch

@@ -1,0 +1,63 @@
+"""What an SVM solver may ask of a kernel matrix."""
+
+import copy
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+
+
+class Gram(ABC):
+    """The matrix K[i, j] = k(x_i, z_j), never formed whole. Targets index the x, sources the z."""
+
+    dtype: type[np.floating[Any]] = np.float64
+
+    #: The work of one value, in multiply-adds.
+    cost: float = 1.0
+
+    @property
+    def epsilon(self) -> float:
+        """The machine epsilon of its values."""
+        return 2.0**-52 if self.dtype is np.float64 else 2.0**-23
+
+    @abstractmethod
+    def block(self, targets: Integers, sources: Integers) -> Floats:
+        """Return K[targets, sources] in the matrix's own precision."""
+
+    @abstractmethod
+    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        """Return K[targets, sources] @ coefficients in float64."""
+
+    def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
+        """Return K[rows, rows] @ coefficients, for a symmetric K."""
+        return self.multiply(rows, rows, coefficients)
+
+    @abstractmethod
+    def error_scales(self) -> Floats:
+        """Return m, one per source, such that rounding moves K[i, j] by about ``epsilon * m[i] * m[j]``."""
+
+    @cached_property
+    def scales(self) -> Floats:
+        """`error_scales`, computed once."""
+        return self.error_scales()
+
+    def rounded(self) -> "Gram":
+        """Return the same matrix in float32, or itself where that would not be both safe and faster."""
+        return self
+
+    def sharpened(self) -> "Gram":
+        """Return the same matrix by a slower formula that rounds less, or itself where there is none."""
+        return self
+
+    def cached(self, rows: Integers, max_bytes: int) -> "Gram":
+        """Return a view for targets among `rows` that keeps its values, or itself where that does not pay."""
+        return self
+
+    def _twin(self) -> Self:
+        """Return a shallow copy whose error scales are yet to be found."""
+        twin = copy.copy(self)
+        vars(twin).pop("scales", None)
+        return twin

@@ -1,0 +1,335 @@
+"""What the five estimators share: parameters, the course of a fit, and the decision function."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
+from mixmargin.backends import open_device
+from mixmargin.backends.svm import Tables, available_bytes
+from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
+from mixmargin.progress import progress_bar
+from mixmargin.svm import user_kernels
+from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, Tolerance, worst_of
+from mixmargin.svm.dual import Dual
+from mixmargin.svm.examples import Examples, Shares
+from mixmargin.svm.expansion import Weigh, expand
+from mixmargin.svm.solver import Settings
+from mixmargin.svm.trainer import Machine, Trainer
+from mixmargin.validation import check_rows, check_weights
+
+_KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+_GAP, _LINEAR_GAP = 1e-3, 1e-4
+#: A fit of at most this many rows cannot fill this cache, and need not ask how much memory is free.
+_FEW_ROWS, _AMPLE_CACHE = 2000, 64 << 20
+
+
+class TrainingSet(NamedTuple):
+    """Checked input. `table` is X, or a kernel function's matrix on X."""
+
+    X: MatrixLike
+    table: Matrix
+    y: Floats | Integers
+    weights: Floats
+
+
+class BaseSVM(BaseEstimator):
+    """The base of the support vector machines. Subclasses pose the duals."""
+
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float | None
+    verbose: bool | int
+    max_iter: int
+    warm_start: bool
+    device: str
+    n_threads: int | None
+
+    #: Whether the coefficients sum to zero.
+    _is_balanced = True
+
+    def fit(self, X: MatrixLike, y: ArrayLike | None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+            For ``kernel="precomputed"``, the kernel matrix of shape (n_rows, n_rows).
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+            A weight of 2 equals a repeated row, and 0 a dropped one.
+        """
+        before = dict(vars(self))
+        previous = None
+        if self.warm_start and self.__sklearn_is_fitted__():
+            previous = object.__new__(type(self))
+            vars(previous).update(before)
+        try:
+            for name in ("coef_", "n_features_in_", "feature_names_in_"):
+                vars(self).pop(name, None)
+            data = self._check_training_set(X, y, sample_weight)
+            if previous is not None and previous.shape_fit_[0] != len(data.y):
+                previous = None
+            with self._settings(data) as settings:
+                examples = self._examples(data, settings)
+                tables = Tables(examples.X, settings.team, shift_linear=self._is_balanced)
+                self.kernel_ = self._resolve_kernel(examples, data.weights)
+                self._train(self._trainer(examples, tables, settings), examples, data, previous)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        self._warn_unless_converged()
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. One such as ``kernel__degree`` replaces the kernel, which is immutable."""
+        if isinstance(kernel := params.get("kernel", self.kernel), Kernel):
+            nested = [name for name in params if name.startswith("kernel__")]
+            changes = {name.removeprefix("kernel__"): params.pop(name) for name in nested}
+            params["kernel"] = kernel.with_params(**changes) if changes else kernel
+        return super().set_params(**params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "dual_coef_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    # The course of a fit
+
+    def _check_parameters(self) -> None:
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, _KERNEL_NAMES)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, ("scale", "auto"))
+        else:
+            check_real("gamma", self.gamma, at_least=0)
+        check_integer("degree", self.degree, at_least=0)
+        check_real("coef0", self.coef0)
+        check_real("tol", self.tol, above=0)
+        check_integer("max_iter", self.max_iter, at_least=-1)
+        check_flag("shrinking", self.shrinking)
+        check_flag("warm_start", self.warm_start)
+        if self.cache_size is not None:
+            check_real("cache_size", self.cache_size, above=0)
+
+    def _check_training_set(
+        self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None
+    ) -> TrainingSet:
+        self._check_parameters()
+        if not _is_function(self.kernel):
+            X = check_rows(self, X, reset=True, accept_sparse=self.kernel != "precomputed")
+        n_rows = user_kernels.count_rows(X)
+        targets = self._check_targets(y, n_rows)
+        checked = check_weights(weights, n_rows)
+        table = user_kernels.evaluate(self.kernel, X, X) if _is_function(self.kernel) else X
+        if self._takes_matrix:
+            user_kernels.check_gram(table)
+        return TrainingSet(X, table, targets, np.ones(n_rows) if checked is None else checked)
+
+    def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
+            y = column_or_1d(y, warn=True)
+        if len(y) != n_rows:
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: X has {n_rows} rows, y has {len(y)}"
+            )
+        return y
+
+    @property
+    def _takes_matrix(self) -> bool:
+        return self.kernel == "precomputed" or _is_function(self.kernel)
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.kernel in ("linear", Linear())
+
+    @property
+    def _is_hard(self) -> bool:
+        return False
+
+    @property
+    def _merges_repeats(self) -> bool:
+        """The linear solvers take less time over a repeated row than finding it does."""
+        return not self._is_linear
+
+    @contextmanager
+    def _settings(self, data: TrainingSet) -> Iterator[Settings]:
+        if self.cache_size is not None:
+            cache_bytes = int(self.cache_size * 2**20)
+        elif len(data.y) <= _FEW_ROWS:
+            cache_bytes = _AMPLE_CACHE
+        else:  # A power of two, so that other programs' comings and goings rarely change a fit's rounding.
+            cache_bytes = 1 << max(_AMPLE_CACHE, available_bytes() // 3).bit_length() - 1
+        tolerance = Tolerance(float(self.tol), _LINEAR_GAP if self._is_linear else _GAP)
+        max_steps = math.inf if self.max_iter == -1 else self.max_iter
+        with (
+            open_device(self.device, self.n_threads) as team,
+            progress_bar(type(self).__name__, shown=self.verbose) as report,
+        ):
+            settings = Settings(tolerance, team, cache_bytes, max_steps, self.shrinking, report=report)
+            yield replace(settings, watch=_follow(report, tolerance.violation)) if self.verbose else settings
+
+    def _examples(self, data: TrainingSet, settings: Settings) -> Examples:
+        if self._merges_repeats and not self._takes_matrix:
+            return Examples.merged(data.table, data.y, data.weights, settings.team)
+        return Examples.as_given(data.table, data.y, data.weights)
+
+    def _resolve_kernel(self, examples: Examples, row_weights: Floats) -> Any:
+        if self._is_linear:
+            return Linear()
+        if callable(self.kernel) or self.kernel == "precomputed":
+            return self.kernel
+        width = examples.X.shape[1]
+        if self.gamma == "scale":
+            variance = examples.variance(examples.merge(row_weights))
+            gamma = 1 / (width * variance) if variance else 1.0
+            if not 0 < gamma < math.inf:
+                raise ValueError("the variance of X is beyond the range of float64; rescale X")
+        else:
+            gamma = 1 / width if self.gamma == "auto" else float(self.gamma)
+        if self.kernel == "poly":
+            return Polynomial(int(self.degree), gamma, float(self.coef0))
+        return RBF(gamma) if self.kernel == "rbf" else Sigmoid(gamma, float(self.coef0))
+
+    def _trainer(self, examples: Examples, tables: Tables, settings: Settings) -> Trainer:
+        if self._takes_matrix:
+            kernel, claim = None, user_kernels.claim_for(examples.X, hard=self._is_hard)
+        else:
+            kernel, claim = self.kernel_, OPTIMUM if self.kernel_.is_psd else KKT_POINT
+        if self._is_hard and claim == KKT_POINT:
+            raise ValueError(
+                f"C=inf needs a positive semidefinite kernel, and {kernel or 'this kernel matrix'} is "
+                "indefinite: the hard-margin dual may then be unbounded; use a finite C"
+            )
+        return Trainer(examples.X, tables, kernel, claim, settings)
+
+    def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:
+        """Solve the one dual of a regression or a one-class machine, and publish it."""
+        dual, penalty = self._pose(examples, examples.merge(data.weights))
+        per_example = len(dual.rows) // len(examples.rows)
+        if previous is not None:
+            guess = np.bincount(previous.support_, dense(previous.dual_coef_)[0], len(data.y))
+            dual = dual.starting_near(examples.merge(guess).repeat(per_example))
+        machine = trainer.train(dual)
+        coefficients = machine.coefficients.reshape(-1, per_example).sum(axis=1)
+        used = np.flatnonzero(coefficients)
+        support, values = Shares(examples, data.weights).split(used, coefficients[used], penalty)
+        order = support.argsort()
+        self._publish(data, support[order], values[None, order], [machine])
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), machine.steps
+
+    def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
+        """Return the dual, and the bound on a coefficient per unit of weight."""
+        raise NotImplementedError
+
+    def _publish(
+        self, data: TrainingSet, support: Integers, dual_coef: Floats, machines: list[Machine]
+    ) -> None:
+        as_input = type(data.table) if sparse.issparse(data.table) else np.asarray
+        self.support_ = support.astype(np.int32)
+        if self.kernel == "precomputed":
+            self.support_vectors_ = np.empty((0, 0))
+        elif _is_function(self.kernel):
+            self.support_vectors_ = _safe_indexing(data.X, support)
+        else:
+            self.support_vectors_ = data.table[support].astype(np.float64, copy=False)
+        self.dual_coef_ = as_input(dual_coef)
+        self.intercept_ = np.array([machine.intercept for machine in machines])
+        if self._is_linear:
+            normals = np.array([machine.normal for machine in machines])
+            normals.flags.writeable = False
+            self.coef_ = as_input(normals)
+        self.certificate_ = worst_of([machine.certificate for machine in machines])
+        self.fit_status_ = int(not self.certificate_.converged)
+        self.shape_fit_ = tuple(getattr(data.X, "shape", (len(data.y),)))
+
+    def _warn_unless_converged(self) -> None:
+        proof = self.certificate_
+        if proof.converged:
+            return
+        if 0 <= self.max_iter <= np.max(self.n_iter_):
+            cause = f"Solver terminated early (max_iter={self.max_iter}); raise max_iter"
+        else:
+            cause = "float64 cannot resolve this problem to that tolerance; standardise X, or lower C"
+        warnings.warn(
+            f"{type(self).__name__} did not converge: the KKT violation is {proof.kkt_violation:.2g} "
+            f"(tol={self.tol:g}) and the relative gap {proof.relative_gap:.2g}. {cause}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+    # The decision function
+
+    def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
+        """Apply `finish` to each chunk of the decision values, which have a column per machine."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        kernel, vectors = self.kernel_, self.support_vectors_
+        if not _is_function(kernel):
+            X = check_rows(self, X, reset=False, accept_sparse=kernel != "precomputed")
+        if kernel == Linear():
+            return finish(X @ dense(self.coef_).T + self.intercept_)
+
+        coefficients = dense(self.dual_coef_)
+        if kernel == "precomputed":
+            X, kernel, vectors = X.take(self.support_, axis=1), None, self.support_
+        elif _is_function(kernel):
+            X, kernel, vectors = user_kernels.evaluate(kernel, X, vectors), None, self.support_
+        elif vectors.shape[1] != X.shape[1]:
+            raise ValueError(f"the internal representation of {type(self).__name__} was altered")
+        if not vectors.shape[0] == coefficients.shape[1] == self.n_support_.sum():
+            raise ValueError(f"the internal representation of {type(self).__name__} was altered")
+
+        def use(weigh: Weigh) -> Any:
+            return finish(self._combine(weigh, coefficients) + self.intercept_)
+
+        with open_device(self.device, self.n_threads) as team:
+            return np.concatenate(expand(kernel, X, vectors, use, len(self.intercept_), team))
+
+    def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
+        return weigh(slice(None), coefficients[0])[:, None]
+
+
+def dense(matrix: Matrix) -> Floats:
+    """Return as an array a fitted attribute that scikit-learn's layout makes sparse for sparse input."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _is_function(kernel: Any) -> bool:
+    return callable(kernel) and not isinstance(kernel, Kernel)
+
+
+def _follow(report: Callable[[float | None, str], None], tolerance: float) -> Callable[[float], None]:
+    """Return a watcher that moves the bar by the decades that the violation has fallen."""
+    first, least = 0.0, math.inf
+
+    def watch(violation: float) -> None:
+        nonlocal first, least
+        least = max(min(least, violation), tolerance)
+        first = first or 2 * least
+        report(math.log(first / least) / math.log(first / tolerance), f"KKT violation {violation:.1e}")
+
+    return watch

@@ -1,0 +1,121 @@
+"""The one problem that every support vector machine poses.
+
+    maximise    D(beta) = t'beta - beta'K beta / 2
+    subject to  lower <= beta <= upper,  and the sum of beta over each group held at its start
+
+`beta` holds signed coefficients (for a classifier, label times multiplier), `t` the targets, and K
+the kernel between the variables' rows. The decision function is f(x) = sum_i beta_i k(x_i, x) + b.
+
+The gradient s = t - K beta gives each variable a *score*: the intercept that would put its row
+exactly on the margin. beta is optimal when each group has an intercept that no score of a variable
+able to rise exceeds, and no score of a variable able to fall is under. The *violation* is the
+highest of the first scores less the lowest of the second.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Dual:
+    """One instance of the problem. Arrays have an entry per variable.
+
+    Attributes
+    ----------
+    rows : ndarray
+        Each variable's row of the table. Variables of one row are neighbours.
+    groups : ndarray of uint8
+        All 0, or 0 for the variables that are at least zero and 1 for those that are at most zero.
+    start : ndarray
+        A feasible beta, which fixes the groups' sums.
+    unit : float or None
+        What tolerances on the scores are relative to. None where the margin is itself an unknown:
+        it is then half the distance between the two intercepts, and the solution is divided by it.
+    shift : float
+        Was taken off the targets, and is to be added to the intercept.
+    is_balanced : bool
+        All of beta sums to zero, so that moving the origin of the feature space changes nothing.
+    """
+
+    rows: Integers
+    targets: Floats
+    lower: Floats
+    upper: Floats
+    groups: Integers
+    start: Floats
+    unit: float | None = 1.0
+    shift: float = 0.0
+    is_balanced: bool = True
+
+    @cached_property
+    def n_groups(self) -> int:
+        """1, or 2 for the nu forms and the hard margin."""
+        return int(self.groups.max()) + 1
+
+    @cached_property
+    def is_conic(self) -> bool:
+        """Whether the only equality is that beta sums to zero, so that a feasible beta can be scaled."""
+        return self.is_balanced and self.n_groups == 1
+
+    @cached_property
+    def is_hard(self) -> bool:
+        """Whether this is the hard margin, whose coefficients have no bounds but their signs."""
+        return bool(np.isinf(self.upper.max()))
+
+    @cached_property
+    def signs(self) -> Floats:
+        """+1 for the variables that are at least zero, and -1 for those that are at most zero."""
+        return np.where(self.upper > 0, 1.0, -1.0)
+
+    def pushed(self, amount: float) -> "Dual":
+        """Return the problem with a margin wider by `amount`."""
+        return replace(self, targets=self.targets + amount * self.signs) if amount else self
+
+    def starting_near(self, guess: Floats) -> "Dual":
+        """Return the problem with a feasible start that differs from `guess` in few variables."""
+        start = np.clip(guess, self.lower, self.upper)
+        for group in range(self.n_groups):
+            members = self.groups == group
+            wanted = 0.0 if self.is_conic else self.start[members].sum()
+            is_free = members & (self.lower < start) & (start < self.upper)
+            for chosen in (is_free, members & (start != 0), members):
+                lack = wanted - start[members].sum()
+                if abs(lack) > 1e-15 * np.abs(start).sum():
+                    room = np.abs((self.upper if lack > 0 else self.lower) - start)[chosen]
+                    start[chosen] += np.sign(lack) * pour(abs(lack), room)
+        return replace(self, start=np.clip(start, self.lower, self.upper))
+
+
+def pour(amount: float, room: Floats) -> Floats:
+    """Return what each vessel holds when `amount` fills them in order."""
+    room = np.minimum(room, amount)
+    return np.clip(amount - (room.cumsum() - room), 0, room)
+
+
+class Variables(NamedTuple):
+    """Some of a dual's variables, with the two arrays that a solver changes."""
+
+    scores: Floats
+    coefficients: Floats
+    lower: Floats
+    upper: Floats
+    groups: Integers
+
+    def take(self, positions: Integers) -> "Variables":
+        """Return a copy of the chosen ones."""
+        return Variables(*(array[positions] for array in self))
+
+    def free(self) -> Integers:
+        """Return the positions of those strictly between their bounds."""
+        return np.flatnonzero((self.lower < self.coefficients) & (self.coefficients < self.upper))
+
+    def settle(self, rounding: float) -> None:
+        """Put onto its bound each coefficient that only rounding keeps off it: 1e-17 is no support vector."""
+        reach = np.minimum(4 * rounding, 1e-9 * (self.upper - self.lower))
+        for bound in (self.lower, self.upper):
+            np.copyto(self.coefficients, bound, where=np.abs(self.coefficients - bound) <= reach)

@@ -1,0 +1,114 @@
+"""The training set as the solvers see it: repeated rows merged into weights, rows of no weight left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Booleans, Floats, Integers, Matrix
+from mixmargin.backends import Team, distinct_rows
+from mixmargin.backends.svm import spans
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The distinct pairs of a row and its target, ordered by row.
+
+    Attributes
+    ----------
+    X : matrix
+        The table that `rows` index.
+    rows, targets : ndarray of shape (n_examples,)
+    owners : ndarray of shape (n_rows,)
+        The example of each of the user's rows, or n_examples for a row of no weight.
+    by_owner : ndarray
+        The user's rows that have weight, example by example.
+    """
+
+    X: Matrix
+    rows: Integers
+    targets: Floats | Integers
+    owners: Integers
+    by_owner: Integers
+
+    @classmethod
+    def as_given(cls, X: Matrix, y: Floats | Integers, weights: Floats) -> "Examples":
+        """Take each row that has weight as an example, and leave X as it is."""
+        rows = np.flatnonzero(weights)
+        owners = np.full(len(y), len(rows))
+        owners[rows] = np.arange(len(rows))
+        return cls(X, rows, y[rows], owners, rows)
+
+    @classmethod
+    def merged(cls, X: Matrix, y: Floats | Integers, weights: Floats, team: Team) -> "Examples":
+        """Merge repeats. The result does not depend on the order of the rows, or on rows of no weight."""
+        distinct = distinct_rows(X, team)
+        if len(distinct.first) == len(y):
+            leaders = order = distinct.first[weights[distinct.first] > 0]
+            rows = examples = np.arange(len(order))
+        else:
+            order = np.flatnonzero(weights)
+            order = order[np.lexsort((y[order], distinct.inverse[order]))]
+            is_new_row = _differs_from_last(distinct.inverse[order])
+            is_new = is_new_row | _differs_from_last(y[order])
+            leaders, rows, examples = order[is_new], is_new_row.cumsum()[is_new] - 1, is_new.cumsum() - 1
+        owners = np.full(len(y), len(leaders))
+        owners[order] = examples
+        first = leaders[_differs_from_last(rows)]
+        return cls(X[first] if sparse.issparse(X) else X.take(first, axis=0), rows, y[leaders], owners, order)
+
+    def merge(self, per_row: Floats) -> Floats:
+        """Sum a value over each example's rows."""
+        return np.bincount(self.owners, per_row, len(self.rows) + 1)[:-1].astype(np.float64, copy=False)
+
+    def variance(self, weights: Floats) -> float:
+        """Return the variance of all the table's entries, with each example counted by its weight."""
+        X, width = self.X, self.X.shape[1]
+        shares = np.bincount(self.rows, weights / weights.sum(), X.shape[0]) / width
+        if sparse.issparse(X):
+            stored = shares.repeat(np.diff(X.indptr))
+            mean = stored @ X.data
+            return float(stored @ (X.data - mean) ** 2 + shares @ (width - np.diff(X.indptr)) * mean**2)
+        origin, mean, squares = np.float64(X[self.rows[weights.argmax()], 0]), 0.0, 0.0
+        for part in spans(len(X), max(1, 32768 // width)):
+            moved = X[part] - origin
+            mean += (shares[part] @ moved).sum()
+            squares += (shares[part] @ np.square(moved, out=moved)).sum()
+        return float(max(squares - mean**2, 0.0))
+
+
+class Shares:
+    """Hands the examples' coefficients back to the user's rows, filling a repeated row's copies in turn."""
+
+    def __init__(self, examples: Examples, row_weights: Floats) -> None:
+        self._rows = examples.by_owner[row_weights[examples.by_owner] > 0]
+        self._weights = row_weights[self._rows]
+        self._counts = np.bincount(examples.owners[self._rows], minlength=len(examples.rows))
+        self._starts = self._counts.cumsum() - self._counts
+
+    def split(self, examples: Integers, coefficients: Floats, penalty: float) -> tuple[Integers, Floats]:
+        """Return the rows that get a coefficient, and theirs. None exceeds `penalty` times its weight."""
+        counts, starts = self._counts[examples], self._starts[examples]
+        if penalty == np.inf or counts.max(initial=1) == 1:
+            return self._rows[starts], coefficients
+        place = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        at = starts.repeat(counts) + place
+        bounds, wanted = penalty * self._weights[at], np.abs(coefficients).repeat(counts)
+        left = wanted - _sums_before(bounds, place)
+        rounding = np.finfo(np.float64).eps * wanted * (counts.repeat(counts) + 1)
+        amounts = np.where(left >= bounds - rounding, bounds, left)
+        used = left > rounding
+        return self._rows[at[used]], (amounts * np.sign(coefficients).repeat(counts))[used]
+
+
+def _sums_before(values: Floats, place: Integers) -> Floats:
+    """Sum what precedes each value in its run. One long running sum would drown the small runs."""
+    sums, reach = np.where(place > 0, np.roll(values, 1), 0), 1
+    while reach < place.max():
+        sums[reach:] += np.where(place[reach:] > reach, sums[:-reach], 0)
+        reach *= 2
+    return sums
+
+
+def _differs_from_last(values: Floats | Integers) -> Booleans:
+    return np.concatenate([[True], values[1:] != values[:-1]])

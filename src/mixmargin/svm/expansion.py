@@ -1,0 +1,68 @@
+"""A fitted model's kernel expansion, sum_j coefficient_j k(x, z_j), on new rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Floats, Matrix
+from mixmargin.backends import Team
+from mixmargin.backends.svm import Gram, Tables, spans
+from mixmargin.kernels import Kernel
+
+#: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
+_FEW_ROWS, _LITTLE_WORK = 2, 100_000
+#: A chunk holds at most these many rows and decision values.
+_CHUNK_ROWS, _CHUNK_VALUES = 2048, 1 << 19
+#: Coefficients that sum to more than this magnify a kernel value's rounding until it shows.
+_HEAVY = 1e8
+
+
+class Weigh(Protocol):
+    """Returns K[:, segment] @ coefficients for the rows at hand, given one column or several."""
+
+    def __call__(self, segment: slice, coefficients: Floats) -> Floats:
+        """Weigh a segment of the support vectors."""
+
+
+def expand(
+    kernel: Kernel | None, X: Matrix, Z: Matrix, use: Callable[[Weigh], Any], n_values: int, team: Team
+) -> Sequence[Any]:
+    """Call `use` for each chunk of the rows X, and return what it gives. It makes `n_values` per row.
+
+    Z holds the support vectors. Where `kernel` is None, X is already the matrix K.
+    """
+    n_rows, n_support = X.shape[0], Z.shape[0]
+    is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
+    if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
+        values = (
+            X
+            if kernel is None
+            else kernel(X.toarray() if sparse.issparse(X) else X, Z)
+            if n_support
+            else np.empty((n_rows, 0))
+        )
+        return [use(lambda segment, coefficients: values[:, segment] @ coefficients)]
+
+    tables = Tables(Z, team)
+    tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
+    sources = np.arange(n_support)
+
+    def task(chunk: slice) -> Any:
+        gram, targets = tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start)
+        return use(lambda segment, coefficients: _weigh(gram, targets, sources[segment], coefficients))
+
+    return team.map(task, spans(n_rows, max(64, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values))))
+
+
+def _weigh(gram: Gram, targets: Any, sources: Any, coefficients: Floats) -> Floats:
+    if np.abs(coefficients).sum(axis=0).max() > _HEAVY:
+        gram = gram.sharpened()
+    if coefficients.ndim == 1:
+        return gram.multiply(targets, sources, coefficients)
+    sums = np.zeros((len(targets), coefficients.shape[1]))
+    for some in spans(len(sources), 512):
+        for part in spans(len(targets), 256):
+            sums[part] += gram.block(targets[part], sources[some]) @ coefficients[some]
+    return sums

@@ -1,0 +1,95 @@
+"""Many classes as a machine per pair, in LIBSVM's layout.
+
+Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ... and a positive value favours the first class.
+Support vectors are grouped by class. One of class c has its coefficient against class o in row
+o of `dual_coef` if o < c, and in row o - 1 otherwise. With only two classes scikit-learn turns
+the sign, so that a positive value favours the second.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.svm.expansion import Weigh
+
+
+class Pair(NamedTuple):
+    """The classes that a machine's positive and negative values favour."""
+
+    positive: int
+    negative: int
+
+
+def pairs_of(n_classes: int) -> list[Pair]:
+    """Return the machines' classes, in order."""
+    return [Pair(1, 0)] if n_classes == 2 else [Pair(*pair) for pair in combinations(range(n_classes), 2)]
+
+
+def lay_out(
+    labels: Integers, n_classes: int, terms: Sequence[tuple[Integers, Floats]]
+) -> tuple[Integers, Floats]:
+    """Return the support and `dual_coef`, given each machine's rows and their coefficients."""
+    rows, coefficients = (np.concatenate(parts) for parts in zip(*terms, strict=True))
+    is_used = np.zeros(len(labels), np.bool_)
+    is_used[rows] = True
+    support = np.flatnonzero(is_used)
+    support = support[np.argsort(labels[support], kind="stable")]
+    column = np.empty(len(labels), np.int64)
+    column[support] = np.arange(len(support))
+    own = labels[rows]
+    other = np.repeat([sum(pair) for pair in pairs_of(n_classes)], [len(part) for part, _ in terms]) - own
+    dual_coef = np.zeros((n_classes - 1, len(support)))
+    dual_coef[other - (other > own), column[rows]] = coefficients
+    return support, dual_coef
+
+
+def terms_of(
+    pair: Pair, support: Integers, n_support: Integers, dual_coef: Floats
+) -> tuple[Integers, Floats]:
+    """Return one machine's rows and coefficients: the reverse of `lay_out`, with zeros left in."""
+    segments = _segments(n_support)
+    sides = [(segments[own], other - (other > own)) for own, other in (pair, pair[::-1])]
+    rows = np.concatenate([support[segment] for segment, _ in sides])
+    return rows, np.concatenate([dual_coef[row, segment] for segment, row in sides])
+
+
+def pair_values(weigh: Weigh, n_support: Integers, dual_coef: Floats) -> Floats:
+    """Return every machine's kernel expansion, evaluating each support vector once."""
+    against = np.stack([weigh(segment, dual_coef[:, segment].T).T for segment in _segments(n_support)])
+    first, second = np.triu_indices(len(n_support), 1)
+    return (against[first, second - 1] + against[second, first]).T
+
+
+def tally(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
+    """Sum over each class's machines what they give it, as the first or as the second of their pair."""
+    sums = np.zeros((n_classes, len(for_first)))
+    for first, machines in _by_first_class(n_classes):
+        sums[first] += for_first.T[machines].sum(axis=0)
+        sums[first + 1 :] += for_second.T[machines]
+    return sums.T
+
+
+def votes(values: Floats, n_classes: int) -> Floats:
+    """Return each class's wins."""
+    return tally(values > 0, values <= 0, n_classes)  # type: ignore[arg-type]
+
+
+def class_scores(values: Floats, n_classes: int) -> Floats:
+    """Return the wins, with a third at most for confidence: enough to break a tie, never a majority."""
+    confidence = tally(values, -values, n_classes)
+    wins = tally(values >= 0, values < 0, n_classes)  # type: ignore[arg-type]
+    return wins + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def _segments(n_support: Integers) -> list[slice]:
+    ends = n_support.cumsum().tolist()
+    return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _by_first_class(n_classes: int) -> Iterator[tuple[int, slice]]:
+    start = 0
+    for first in range(n_classes - 1):
+        yield first, slice(start, start := start + n_classes - 1 - first)

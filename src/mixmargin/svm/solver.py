@@ -1,0 +1,90 @@
+"""The outer loop of every support vector machine: improve, audit in float64, repeat until there is proof."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from mixmargin.arrays import Floats
+from mixmargin.backends import Team
+from mixmargin.progress import Report, silent
+from mixmargin.svm.certificate import Assessment, Tolerance
+
+#: Problems of at most this many rows are solved to the precision of the arithmetic.
+SMALL = 500
+#: A method aims this far inside the tolerances, so that the audit's corrections rarely undo its work.
+AIM = 0.7
+#: Audits in a row that may fail without halving the excess, before we accept that rounding has won.
+_MAX_FRUITLESS_AUDITS = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a caller may choose, and the workers. `watch` hears each violation; `report` moves the bar."""
+
+    tolerance: Tolerance
+    team: Team
+    cache_bytes: int
+    max_steps: float = math.inf
+    shrinking: bool = True
+    watch: Callable[[float], None] = lambda _: None
+    report: Report = silent
+
+
+class Solution(NamedTuple):
+    """An audited iterate.
+
+    Attributes
+    ----------
+    noise : float
+        The rounding error of a decision value.
+    vanishes : bool
+        The margin is an unknown, and w is zero to within rounding: the classes' hulls meet.
+    normal : ndarray or None
+        w, if the method holds it.
+    """
+
+    coefficients: Floats
+    standing: Assessment
+    steps: int
+    noise: float
+    vanishes: bool
+    normal: Floats | None = None
+
+
+class Method(Protocol):
+    """A way to approach the optimum of one dual."""
+
+    def improve(self, push: float) -> None:
+        """Iterate until done by the method's own running figures, for a margin wider by `push`."""
+
+    def audit(self) -> Solution:
+        """Measure the iterate afresh, in float64."""
+
+    def sharpen(self) -> bool:
+        """Go to a higher precision, or tell that there is none."""
+
+
+def solve(method: Method, settings: Settings) -> Solution:
+    """Return the first solution that has proof, or else the best that steps and rounding allow."""
+    best, fruitless, push = None, 0, 0.0
+    while True:
+        method.improve(push)
+        solution = method.audit()
+        standing = solution.standing
+        if standing.converged or solution.vanishes or solution.steps >= settings.max_steps:
+            return solution
+
+        excess, least = max(standing.excess), max(best.standing.excess) if best else math.inf
+        fruitless = 0 if excess < least / 2 else fruitless + 1
+        best = best if best and least <= excess else solution
+        if fruitless and method.sharpen():
+            fruitless = 0
+        elif fruitless >= _MAX_FRUITLESS_AUDITS:
+            return best
+        elif (miss := standing.violation - 2 * push) <= (
+            most := settings.tolerance.violation * standing.unit / 8
+        ):
+            # At a huge C, a margin missed by one rounding error costs more than the whole objective.
+            # Aiming a little beyond the margin costs next to nothing.
+            push = min(max(64 * solution.noise, 4 * miss, 16 * push), most)

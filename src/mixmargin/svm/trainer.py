@@ -1,0 +1,181 @@
+"""From a dual to a machine: the choice of method, and the scale that users see."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends.svm import Gram, StoredGram, Tables
+from mixmargin.kernels import Kernel, Linear
+from mixmargin.svm.certificate import Certificate, certify
+from mixmargin.svm.descent import MAX_WHOLE_BLOCK
+from mixmargin.svm.dual import Dual
+from mixmargin.svm.kernel_method import KernelMethod
+from mixmargin.svm.newton_method import NewtonMethod
+from mixmargin.svm.solver import SMALL, Settings, Solution, solve
+
+#: A linear problem goes to Newton's method up to this width always, and up to this one if it is tall.
+_ALWAYS_PRIMAL, _EVER_PRIMAL = 128, 2500
+#: A decision function with more rounding error than this share of the unit is of no use.
+_DROWNED = 0.02
+
+
+class HullsMeet(Exception):
+    """The margin is an unknown and came out as zero. The coefficients are the proof."""
+
+    def __init__(self, coefficients: Floats) -> None:
+        self.coefficients = coefficients
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One decision function f(x) = sum_i coefficients[i] k(x_i, x) + intercept.
+
+    Attributes
+    ----------
+    coefficients : ndarray
+        One per variable of the dual.
+    scale : float
+        What the dual's solution was divided by, so that the margin lies at f = +1 and -1.
+    noise : float
+        The rounding error of f.
+    normal : ndarray or None
+        w, for the linear kernel.
+    """
+
+    coefficients: Floats
+    intercept: float
+    certificate: Certificate
+    squared_norm: float
+    scale: float
+    noise: float
+    steps: int
+    normal: Floats | None
+
+
+class Trainer:
+    """Solves the duals that are posed on one table with one kernel.
+
+    Where `kernel` is None, X is the kernel matrix. `claim` is what convergence proves.
+    """
+
+    def __init__(
+        self, X: Matrix, tables: Tables, kernel: Kernel | None, claim: str, settings: Settings
+    ) -> None:
+        self._X, self._tables, self.kernel, self._claim = X, tables, kernel, claim
+        self.settings = settings
+        self._shared: dict[str, Gram] = {}
+        self._rows: Integers | None = None
+
+    def within(self, rows: Integers) -> Self:
+        """Return a trainer for one thread's duals on these rows, which share one cache."""
+        twin = copy.copy(self)
+        twin._rows = rows
+        return twin
+
+    def train(self, dual: Dual) -> Machine:
+        """Solve a dual from its start."""
+        if dual.is_hard and len(twins := np.flatnonzero(dual.rows[1:] == dual.rows[:-1])):
+            # One row stands in both classes.
+            raise HullsMeet(dual.signs * np.isin(np.arange(len(dual.rows)), twins[0] + np.arange(2)))
+        is_small = len(dual.rows) - np.count_nonzero(dual.rows[1:] == dual.rows[:-1]) <= SMALL
+        if self._suits_newton(dual):
+            method = NewtonMethod(dual, self._X, self.settings, polish=is_small)
+            return self._finish(dual, solve(method, self.settings), method.centre)
+        solution = self._solve_with_kernel(dual, is_small)
+        if not isinstance(self.kernel, Linear):
+            return self._finish(dual, solution, None)
+        normal, centre = self._tables.normal(dual.rows, solution.coefficients)
+        return self._finish(dual, solution._replace(normal=normal), centre)
+
+    def decide(self, machine: Machine, sources: Integers, rows: Integers) -> Floats:
+        """Return a machine's values on rows of the table. `sources` are its variables' rows."""
+        if machine.normal is not None:
+            return self._X[rows] @ machine.normal + machine.intercept
+        support = np.flatnonzero(machine.coefficients)
+        return self._exact.multiply(rows, sources[support], machine.coefficients[support]) + machine.intercept
+
+    def bytes_needed(self, n_rows: int) -> int:
+        """Return the most that a solve on so many rows could keep, given an unlimited cache."""
+        is_narrow = self._X.size / self._X.shape[0] < 64
+        return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if is_narrow else 8 * n_rows**2
+
+    def _solve_with_kernel(self, dual: Dual, is_small: bool) -> Solution:
+        exact, quick = (self._cached_exact,) * 2 if is_small else (self._exact, self._quick)
+        method = KernelMethod(dual, exact, quick, self.settings, polish=is_small)
+        solution = solve(method, self.settings)
+        if (
+            not dual.is_conic
+            or solution.standing.converged
+            or solution.noise < _DROWNED * solution.standing.unit
+        ):
+            return solution
+        # The optimum's terms are so large that their sum is mostly rounding. A smaller C has nearly the
+        # same optimum and can be represented; its certificate is still that of the problem as posed.
+        target = self.settings.tolerance.violation * solution.standing.unit / 20
+        cap = np.abs(solution.coefficients).max() * min(0.5, target / solution.noise)
+        factor = cap / (dual.upper - dual.lower).max()
+        eased = replace(dual, lower=dual.lower * factor, upper=dual.upper * factor, start=0 * dual.start)
+        fallback = self._solve_with_kernel(eased, is_small)
+        return method.audit_instead(fallback.coefficients)._replace(steps=solution.steps)
+
+    def _suits_newton(self, dual: Dual) -> bool:
+        if not isinstance(self.kernel, Linear) or not (dual.is_conic or dual.is_hard):
+            return False
+        width = self._X.shape[1]
+        tall = width * (20 if sparse.issparse(self._X) else 2) <= len(dual.rows)
+        return width <= _ALWAYS_PRIMAL or (width <= _EVER_PRIMAL and tall)
+
+    @property
+    def _exact(self) -> Gram:
+        if "exact" not in self._shared:
+            team = self.settings.team
+            gram = StoredGram(self._X, team) if self.kernel is None else self._tables.gram(self.kernel)
+            if not gram.scales.max() < 1e150:
+                raise ValueError(
+                    f"{self.kernel} overflows on these rows: their values are too large; rescale them"
+                )
+            self._shared.setdefault("exact", gram)
+        return self._shared["exact"]
+
+    @cached_property
+    def _quick(self) -> Gram:
+        if "rounded" not in self._shared:
+            self._shared.setdefault("rounded", self._exact.rounded())
+        return self._cache(self._shared["rounded"])
+
+    @cached_property
+    def _cached_exact(self) -> Gram:
+        return self._cache(self._exact)
+
+    def _cache(self, gram: Gram) -> Gram:
+        rows = np.arange(self._X.shape[0]) if self._rows is None else self._rows
+        return gram.cached(rows, self.settings.cache_bytes * 3 // 4)
+
+    def _finish(self, dual: Dual, solution: Solution, centre: Floats | None) -> Machine:
+        if solution.vanishes:
+            raise HullsMeet(solution.coefficients)
+        standing, normal = solution.standing, solution.normal
+        scale = 1.0 if dual.unit is not None else standing.unit
+        if scale == 0:
+            # Stopped before any margin showed. Give the iterate the scale that its optimum would have.
+            scale = standing.squared_norm / np.abs(solution.coefficients).sum() or 1.0
+        shift = dual.shift
+        if normal is not None:
+            normal = normal / scale
+            shift -= math.fsum(normal * centre)
+        return Machine(
+            coefficients=solution.coefficients / scale,
+            intercept=standing.intercept / scale + shift,
+            certificate=certify(standing, self._claim, scale=scale, shift=shift),
+            squared_norm=standing.squared_norm / scale / scale,
+            scale=scale,
+            noise=solution.noise / scale,
+            steps=solution.steps,
+            normal=normal,
+        )

@@ -1,0 +1,68 @@
+"""Kernels that arrive as a function or as a matrix, and what can be claimed of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dpotrf
+
+from mixmargin.arrays import Floats, MatrixLike
+from mixmargin.backends import require_memory
+from mixmargin.kernels.check import first_asymmetry
+from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, OPTIMUM_IF_PSD
+
+#: Rows on which definiteness is tested: few enough to cost less than the fit, more for the hard margin.
+_TESTED_ROWS, _TESTED_ROWS_HARD = 600, 4000
+#: Negative eigenvalues down to this share of the trace are what float32 rounding can leave.
+_ROUNDING = 1e-7
+
+
+def count_rows(X: MatrixLike) -> int:
+    """Return the length of anything that a kernel function may take."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def evaluate(kernel: Callable[..., Any], X: MatrixLike, Z: MatrixLike) -> Floats:
+    """Return a function's matrix between two collections of rows, once it has passed for one."""
+    shape = count_rows(X), count_rows(Z)
+    remedy = "build the kernel from mixmargin.kernels, which never forms it"
+    require_memory(
+        8 * shape[0] * shape[1], f"the kernel function's {shape[0]:,} x {shape[1]:,} matrix", remedy
+    )
+    values = kernel(X, Z)
+    values = np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    if values.shape != shape:
+        raise ValueError(
+            f"the kernel function returned shape {values.shape} for {shape[0]} and {shape[1]} rows; "
+            "it must return a value for each pair of rows"
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("the kernel function returned NaN or infinity")
+    return values
+
+
+def check_gram(gram: Floats) -> Floats:
+    """Return a training matrix that is square and symmetric."""
+    if gram.shape[0] != gram.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix, of the kernel between all training rows; "
+            f"got {gram.shape[0]}x{gram.shape[1]}"
+        )
+    if (entry := first_asymmetry(gram)) is not None:
+        i, j = entry
+        raise ValueError(
+            "the kernel matrix is not symmetric: "
+            f"K[{i}, {j}] = {gram[i, j]:g} but K[{j}, {i}] = {gram[j, i]:g}"
+        )
+    return gram
+
+
+def claim_for(gram: Floats, *, hard: bool) -> str:
+    """Return what a converged fit on this matrix proves."""
+    stride = -(-len(gram) // (_TESTED_ROWS_HARD if hard else _TESTED_ROWS))
+    sample = np.array(gram[::stride, ::stride], dtype=np.float64)
+    sample.flat[:: len(sample) + 1] += _ROUNDING * np.abs(sample.diagonal()).sum() + np.finfo(float).tiny
+    if dpotrf(sample.T, overwrite_a=True)[1]:
+        return KKT_POINT
+    return OPTIMUM if stride == 1 else OPTIMUM_IF_PSD
