@@ -5,7 +5,14 @@ function's own file alone, and `compiled` adds the files of this folder to that.
 """
 
 from mixmargin.backends.cpu.simd.compiler import compiled, inlined
-from mixmargin.backends.cpu.simd.conversion import BLOCK, DOUBLES, load_doubles, prefetch, transpose_block
+from mixmargin.backends.cpu.simd.conversion import (
+    BLOCK,
+    DOUBLES,
+    load_doubles,
+    prefetch,
+    transpose_block,
+    transpose_doubles,
+)
 from mixmargin.backends.cpu.simd.elementary import LOG2_E, exp2, log
 from mixmargin.backends.cpu.simd.memory import aligned_empty, item, load, load_wide, store
 from mixmargin.backends.cpu.simd.operations import (
@@ -54,5 +61,6 @@ __all__ = [
     "store",
     "total",
     "transpose_block",
+    "transpose_doubles",
     "where",
 ]

@@ -90,6 +90,25 @@ def transpose_block(
 
 
 @intrinsic
+def transpose_doubles(_: Any, X: Any, row: Any, column: Any, strips: Any, strip: Any, lane: Any) -> Any:
+    """Set ``strips[strip, column + j, lane + i] = X[row + i, column + j]`` for `BLOCK` values of i and j."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        source, first_row, first_column, target, number, first_lane = values
+        rows = [builder.add(first_row, first_row.type(i)) for i in range(BLOCK)]
+        places = [_pointer(context, builder, X, source, i, first_column) for i in rows]
+        block = [_read_doubles(builder, place, X.dtype, BLOCK) for place in places]
+        for j, vector in enumerate(_transposed(builder, block)):
+            position = number, builder.add(first_column, first_column.type(j)), first_lane
+            place = _pointer(context, builder, strips, target, *position)
+            builder.store(vector, builder.bitcast(place, vector.type.as_pointer()), align=8)
+
+    if strips.dtype != types.float64:
+        return None
+    return types.none(X, types.intp, types.intp, strips, types.intp, types.intp), emit
+
+
+@intrinsic
 def prefetch(_: Any, X: Any, row: Any, column: Any) -> Any:
     """Start to bring ``X[row, column]`` into the second-level cache. A wild index does no harm."""
 
