@@ -96,6 +96,16 @@ def test_ties_go_to_the_first_centre(form):
     assert_array_equal(rows_of(form(X)).nearest(np.array([[4.0, 0], [2, 0], [0, 0], [2, 0]])), [1, 0, 1])
 
 
+def test_sparse_distances_beside_a_huge_column_count_the_columns_that_are_not_stored():
+    X, points = (
+        np.array([[1e9, 0, 2, 0], [1e9 + 1, 0, 0, 0]]),
+        np.array([[1e9, 0.1, 1, 0.3], [1e9 + 1, 0, 0, 0]]),
+    )
+    out = np.empty((2, 2))
+    rows_of(sparse.csr_array(X)).squared_distances(points, out)
+    assert_allclose(out, [[1.1, 5], [2.1, 0]], rtol=1e-12)
+
+
 @pytest.mark.parametrize("far", [1e9, 1e20, 1e100])
 def test_a_far_row_that_passes_through_a_cluster_leaves_no_trace(far):
     X = np.vstack([np.random.default_rng(0).normal(size=(200, 3)), np.full(3, far)])
@@ -168,7 +178,7 @@ def test_errors_and_utilities_before_and_after_a_small_solve(form, offset):
     )
     weights = random.random(150)
     sample = rows_of(form(X), weights).sample(150, random)
-    solved = sample.solve_small(X[:6], 0.0)
+    solved = sample.solve_small(X[:6], 0.0, 100)
     for centres, totals, errors, utilities in (sample.appraise(X[:6]), solved):
         distances = naive_distances(X, centres)
         labels, (first, second) = distances.argmin(axis=1), np.sort(distances)[:, :2].T

@@ -91,6 +91,12 @@ def test_integer_weights_equal_repeated_rows_in_any_order(init, seed):
     assert_allclose(weighted.inertia_, repeated.inertia_, rtol=1e-10)
 
 
+@pytest.mark.parametrize("change", [lambda X: X.astype(np.float32), lambda X: 7 * X + 100, sparse.csr_array])
+def test_a_seed_finds_the_same_local_optimum_after_rounding_or_a_change_of_units(change):
+    X = np.random.default_rng(0).random((300, 6))
+    assert_array_equal(*(KMeans(9, random_state=0).fit_predict(rows) for rows in (X, change(X))))
+
+
 def test_weights_spanning_eighteen_decades_give_weighted_means():
     X, y = blobs([[0], [300]], 200)
     weights = 10 ** np.random.default_rng(0).uniform(-9, 9, 400)
@@ -140,7 +146,7 @@ def test_sums_over_two_million_float32_rows():
 @pytest.mark.parametrize("init", ["auto", "k-means++", "random", np.linspace(0, 3, 14).reshape(7, 2)])
 def test_more_clusters_than_distinct_rows_fit_exactly_and_at_once(container, init):
     X = np.repeat(np.random.RandomState(0).rand(4, 2), 25, axis=0)
-    with pytest.warns(ConvergenceWarning, match="too few distinct rows"):
+    with pytest.warns(ConvergenceWarning, match="duplicate points"):
         model = KMeans(7, init=init, tol=0, random_state=0).fit(container(X))
     assert_allclose(model.cluster_centers_[model.labels_], X, atol=1e-12)
     assert model.n_iter_ <= 10

@@ -101,8 +101,8 @@ class ClusterSample(ClusterRows, Protocol):
     def appraise(self, centres: Floats) -> Solution:
         """Return the weights, errors and utilities of the centres."""
 
-    def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:
-        """Run Lloyd's steps in one call, until one lowers the distortion by at most that fraction.
+    def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
+        """Run Lloyd's steps in one call, until one would lower the distortion by at most that fraction.
 
         Return None where the problem is large enough to repay a call per step.
         """

@@ -77,7 +77,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         rate = check_real("false_alarm_rate", self.false_alarm_rate, above=0, at_most=0.5)
         random = check_seed(self.random_state)
         rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=3)
-        options = {
+        options: dict[str, Any] = {
             "random_state": int(random.integers(2**31)),
             "device": self.device,
             "n_threads": self.n_threads,

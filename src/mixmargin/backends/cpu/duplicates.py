@@ -68,7 +68,7 @@ def _group(hashes: Integers, team: Team) -> DistinctRows:
     # A hash's top bits pick its slot, and probing runs on past the end instead of wrapping round,
     # so the table comes out all but sorted. Slots hold a row number plus one.
     slot_bits = max(1, n_rows + n_rows // 2).bit_length()
-    table = np.zeros((1 << slot_bits) + n_rows, np.int32 if n_rows < 2**31 - 1 else np.int64)
+    table: Integers = np.zeros((1 << slot_bits) + n_rows, np.int32 if n_rows < 2**31 - 1 else np.int64)
     leaders = np.empty(n_rows, np.int64)
     for span in spans(n_rows, _TABLE_ROWS):
         team.checkpoint()

@@ -2,7 +2,9 @@
 
 A breath adds a few centres where the error is greatest, runs Lloyd's steps, takes away as many
 centres where they are least useful, and runs the steps again. So centres jump from crowded regions to
-starved ones. After a breath that gains nothing the next is shallower, until none is left.
+starved ones. Unlike the paper, it may also merge two centres into their mean, at the exact cost of
+Ward (1963), which keeps small clusters from being dropped in favour of the halves of a large one.
+After a breath that gains nothing the next is shallower, until none is left.
 """
 
 import numpy as np
@@ -10,11 +12,11 @@ from scipy.spatial.distance import cdist
 
 from mixmargin.arrays import Floats
 from mixmargin.backends import ClusterSample, Solution
-from mixmargin.mixture.kmeans.lloyd import lloyd
+from mixmargin.mixture.kmeans.lloyd import MAX_STEPS, lloyd
 from mixmargin.progress import Report, silent
 
 #: The most centres that one breath moves.
-_DEPTH = 5
+_DEPTH = 6
 #: To count as a gain, a breath must save this fraction of the distortion, and an average row's share.
 _PROGRESS = 1e-4
 #: Lloyd's steps need only show where they lead; the caller finishes the winner.
@@ -25,14 +27,20 @@ _NUDGE = 0.01
 _TINY = 1e-300
 
 
-def settle(sample: ClusterSample, centres: Floats) -> Solution:
+def settle(sample: ClusterSample, centres: Floats, max_steps: int = MAX_STEPS) -> Solution:
     """Return roughly the local optimum to which Lloyd's steps lead."""
-    small = sample.solve_small(centres, _ROUGH_GAIN)
-    return small or sample.appraise(lloyd(sample, centres, least_gain=_ROUGH_GAIN).last.centres)
+    small = sample.solve_small(centres, _ROUGH_GAIN, max_steps)
+    return small or sample.appraise(
+        lloyd(sample, centres, least_gain=_ROUGH_GAIN, max_steps=max_steps).last.centres
+    )
 
 
 def breathe(
-    sample: ClusterSample, start: Solution, random: np.random.Generator, report: Report = silent
+    sample: ClusterSample,
+    start: Solution,
+    random: np.random.Generator,
+    max_steps: int = MAX_STEPS,
+    report: Report = silent,
 ) -> Solution:
     """Return the best solution that breathing reaches from a local optimum."""
     best = current = start
@@ -42,11 +50,11 @@ def breathe(
     depth = min(_DEPTH, (n_clusters + 1) // 2) if n_clusters > 1 else 0
     while depth > 0 and 0 < least < np.inf:
         report(None, f"breathing, distortion {least:.6g}")
-        grown = settle(sample, _breathe_in(current, depth, random))
-        current = settle(sample, _breathe_out(grown, depth))
+        grown = settle(sample, _breathe_in(current, depth, random), max_steps)
+        current = settle(sample, _breathe_out(grown, depth), max_steps)
         distortion = float(current.errors.sum())
         if not distortion < (1 - progress) * least:
-            depth -= 1
+            depth = 2 * depth // 3
         if distortion < least:
             best, least = current, distortion
     return best

@@ -67,7 +67,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         The number of starts, of which the best is kept; with ``init="auto"``, the best goes on to
         breathe. ``"auto"`` is 10 for ``"random"`` or a callable, and otherwise 1.
     max_iter : int or None
-        The most steps in a run over all rows. None runs to convergence.
+        The most steps in one run. None runs to convergence.
     tol : "auto" or float
         ``"auto"`` stops when no row changes cluster or a step gains under 1e-7 of the distortion. A
         number bounds the centres' summed squared moves, relative to the columns' mean variance.
@@ -151,7 +151,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                     dtype=X.dtype.type,
                     report=report,
                 )
-                for start in starts(X, rows, n_clusters, self.init, n_starts, random, report)
+                for start in starts(X, rows, n_clusters, self.init, n_starts, max_steps, random, report)
             )
             best = min(descents, key=lambda descent: descent.last.distortion)
         self._publish(best, X.dtype)
@@ -246,10 +246,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         )
 
         if len(empty):
-            cause = "X has too few distinct rows" if last.gain < math.inf else "the fit stopped too early"
+            cause = "duplicate points in X" if last.gain < math.inf else "too few steps"
             warnings.warn(
                 f"Number of distinct clusters ({len(last.centres) - len(empty)}) found smaller than "
-                f"n_clusters ({len(last.centres)}): {cause}.",
+                f"n_clusters ({len(last.centres)}). Possibly due to {cause}.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

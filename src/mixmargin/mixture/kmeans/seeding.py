@@ -19,7 +19,7 @@ def working_sample(rows: ClusterRows, n_clusters: int, random: np.random.Generat
     sample = rows.sample(size, random)
     if sample.is_complete:
         return sample
-    guide = kmeans_plusplus(rows.sample(size // _ROUGH_FRACTION, random), n_clusters, random)
+    guide = kmeans_plusplus(sample.sample(size // _ROUGH_FRACTION, random), n_clusters, random)
     return rows.sample(size, random, guide)
 
 

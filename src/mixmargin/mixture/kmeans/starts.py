@@ -45,6 +45,7 @@ def starts(
     n_clusters: int,
     init: Any,
     count: int,
+    max_steps: int,
     random: np.random.Generator,
     report: Report,
 ) -> Iterator[Floats]:
@@ -56,22 +57,17 @@ def starts(
             yield _check_centres(init(X, n_clusters, random_state=legacy), shape)
     elif not isinstance(init, str):
         yield _check_centres(init, shape)
-    elif init == "auto":
-        yield _search(rows, n_clusters, count, random, report)
     else:
         sample = working_sample(rows, n_clusters, random)
-        for _ in range(count):
-            yield (random_rows if init == "random" else kmeans_plusplus)(sample, n_clusters, random)
-
-
-def _search(
-    rows: ClusterRows, n_clusters: int, count: int, random: np.random.Generator, report: Report
-) -> Floats:
-    sample = working_sample(rows, n_clusters, random)
-    optima = (settle(sample, kmeans_plusplus(sample, n_clusters, random)) for _ in range(count))
-    centres = breathe(sample, min(optima, key=lambda optimum: optimum.errors.sum()), random, report).centres
-    # So that seeds which find the same clusters also number them alike.
-    return centres[centres.sum(axis=1).argsort(kind="stable")]
+        seed = random_rows if init == "random" else kmeans_plusplus
+        seeds = (seed(sample, n_clusters, random) for _ in range(count))
+        if init != "auto":
+            yield from seeds
+            return
+        best = min((settle(sample, centres, max_steps) for centres in seeds), key=lambda s: s.errors.sum())
+        centres = breathe(sample, best, random, max_steps, report).centres
+        # So that seeds which find the same clusters also number them alike.
+        yield centres[centres.sum(axis=1).argsort(kind="stable")]
 
 
 def _check_centres(given: Any, shape: tuple[int, int]) -> Floats:

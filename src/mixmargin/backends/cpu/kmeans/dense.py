@@ -10,6 +10,8 @@ Where these bounds do not part the two best centres, the centres that they leave
 compared by their differences in float64. So labels are exact, at the speed of float32.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
@@ -50,7 +52,7 @@ class DenseSweep:
     """See `ledger.Sweep`."""
 
     def __init__(self, X: Floats, weights: Floats, n_clusters: int) -> None:
-        self._data = X, weights
+        self._X, self._weights = X, weights
         padded = -(-n_clusters // _GROUP) * _GROUP
         self._scaled = np.zeros((padded, X.shape[1]), np.float32)
         self._halves = np.full(padded, np.inf, np.float32)
@@ -60,7 +62,7 @@ class DenseSweep:
     def aim(self, centres: Floats, origin: int) -> None:
         """Set the centres."""
         scale = _scale_centres(centres, origin, self._scaled, self._halves)
-        self._probes = centres, centres[origin], scale, self._scaled, self._halves
+        self._probes: tuple[Any, ...] = centres, centres[origin], scale, self._scaled, self._halves
 
     def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
         """Sweep a range of rows. Threads may call this at once."""
@@ -69,7 +71,8 @@ class DenseSweep:
         except IndexError:
             scratch = aligned_empty(self._scratch_rows * _LANES, self._scaled.dtype)
             workspace = np.zeros(2 * _LANES, np.intp), scratch.reshape(-1, _LANES)
-        counts = _sweep(*self._data, start, stop, *self._probes, *ledger, tally, *workspace)
+        operands: tuple[Any, ...] = (*self._probes, *ledger, tally, *workspace)
+        counts = _sweep(self._X, self._weights, start, stop, *operands)
         self._idle.append(workspace)
         return counts
 
@@ -128,15 +131,15 @@ def _sweep(
         _rank(scaled, halves, scratch)
 
         for lane in range(count):
-            row = np.uint64(item(rows, lane))
-            label = np.int64(item(scratch, (d + _CHOICE, lane)))
+            row: Any = np.uint64(item(rows, lane))
+            label = int(item(scratch, (d + _CHOICE, lane)))
             gap = item(scratch, (d + _GAP, lane)) * (1 / scale)
             if not gap > 0 or len(errors):
                 label, gap, error = _rank_exactly(X, row, centres, scratch, lane)
                 if len(errors):
                     errors[row] = error
             expiry[row] = item(drift, label) + gap
-            previous = item(labels, row)
+            previous: Any = np.int64(item(labels, row))
             if label != previous:
                 labels[row] = label
                 weight = item(weights, row) if len(weights) else 1.0
@@ -144,7 +147,7 @@ def _sweep(
                     n_moved += 1
                     _enter(X, row, weight, centres, label, tally)
                     if previous < len(centres):
-                        _enter(X, row, -weight, centres, np.int64(previous), tally)
+                        _enter(X, row, -weight, centres, previous, tally)
     return n_expired, n_moved
 
 
@@ -169,7 +172,7 @@ def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, tile: Float
 
 @inlined
 def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
-    """Score the tile; store each lane's best centre, its gap, and the score that rules a centre out of the best two."""
+    """Score the tile; store each lane's best centre, its gap, and the highest score of a contender."""
     d = scaled.shape[1]
     norm = splat(load_wide(scratch, 0), 0)
     for k in range(0, len(scaled), _GROUP):

@@ -1,6 +1,8 @@
 """Dense or sparse rows in this process's memory, as k-means sees them."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -61,18 +63,16 @@ class CpuClusterRows:
         """Return the distinct rows, or an importance sample of them."""
         rows, weights = self._distinct
         if len(rows) <= size:
-            return CpuClusterSample(self._X[rows], weights, self._team, is_complete=True)
-        # The equal share keeps the sample from shrinking to a few heavy rows.
-        shares = [np.ones(len(rows)), weights]
-        if guide is not None:
-            # Bounds on each row's share of any solution's distortion (Bachem, Lucic and Krause 2017).
-            ledger = self._survey(guide)
-            labels = ledger.labels[rows]
-            shares += [weights * ledger.errors[rows], weights / np.bincount(labels, weights)[labels]]
+            # Unlike the order of hashes, that along a line survives rounding, a shift and a change of
+            # units, and with it the rows that a seed draws.
+            X = self._X[rows]
+            order = (X @ np.log(np.arange(2, X.shape[1] + 2))).argsort(kind="stable")
+            return CpuClusterSample(X[order], weights[order], self._team, is_complete=True)
         chances = np.zeros(len(rows))
-        for share in shares:
+        for share in self._shares(guide):
             if 0 < (whole := share.sum()) < np.inf:
-                chances += share * (size / len(shares) / whole)
+                chances += share / whole
+        chances *= size / chances.sum()
         drawn = np.flatnonzero(random.random(len(rows)) < chances)
         weights = weights[drawn] / np.minimum(chances[drawn], 1)
         return CpuClusterSample(self._X[rows[drawn]], weights, self._team, is_complete=False)
@@ -81,6 +81,19 @@ class CpuClusterRows:
         """Return the given rows, dense and in float64."""
         points = self._X[rows].toarray() if sparse.issparse(self._X) else self._X.take(rows, axis=0)
         return points.astype(np.float64, copy=False)
+
+    def _shares(self, guide: Floats | None) -> Iterator[Floats]:
+        """Yield measures of each distinct row's importance."""
+        rows, weights = self._distinct
+        yield np.broadcast_to(1.0, len(rows))  # Or the sample could shrink to a few heavy rows.
+        yield weights
+        if guide is not None:
+            # These bound a row's part in any solution's distortion (Bachem, Lucic and Krause 2017).
+            ledger = self._survey(guide)
+            labels, errors = ledger.labels[rows], ledger.errors[rows]
+            del ledger
+            yield np.multiply(errors, weights, out=errors)
+            yield np.divide(weights, np.bincount(labels, weights)[labels], out=errors)
 
     @cached_property
     def _distinct(self) -> tuple[Integers, Floats]:
@@ -104,15 +117,16 @@ class CpuClusterSample(CpuClusterRows):
         """Return the centres with their weights, errors and utilities."""
         labels, gaps, _, errors = self._survey(centres)
         losses = gaps * (gaps + 2 * np.sqrt(errors))
-        return Solution(
-            centres, *(np.bincount(labels, self.weights * v, len(centres)) for v in (1, errors, losses))
-        )
+        sums: list[Any] = [
+            np.bincount(labels, self.weights * each, len(centres)) for each in (1, errors, losses)
+        ]
+        return Solution(centres, *sums)
 
-    def solve_small(self, centres: Floats, least_gain: float) -> Solution | None:
+    def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
         """Run Lloyd's steps in one call, if the problem is small."""
         if len(self.weights) * (centres.shape[1] + 2) * (len(centres) + 8) > _SMALL:
             return None
-        return self._block.solve(centres, least_gain)
+        return self._block.solve(centres, least_gain, max_steps)
 
     @cached_property
     def _block(self) -> SmallBlock:

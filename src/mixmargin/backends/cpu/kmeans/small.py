@@ -36,11 +36,21 @@ class SmallBlock:
         self._columns = np.zeros((X.shape[1], -(-len(X) // _LANES) * _LANES))
         self._columns[:, : len(X)] = X.T
 
-    def solve(self, centres: Floats, least_gain: float) -> Solution:
+    def solve(self, centres: Floats, least_gain: float, max_steps: int) -> Solution:
         """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put."""
         centres = centres.copy()
         sums, pulls, scratch = np.empty((3, len(centres))), np.empty_like(centres), np.empty((3, _LANES))
-        _solve(self._X, self._columns, self._weights, least_gain, centres, sums, pulls, scratch)
+        _solve(
+            self._X,
+            self._columns,
+            self._weights,
+            least_gain,
+            min(max_steps, _MAX_STEPS),
+            centres,
+            sums,
+            pulls,
+            scratch,
+        )
         return Solution(centres, sums[0], sums[1], sums[2])
 
 
@@ -50,6 +60,7 @@ def _solve(
     columns: Floats,
     weights: Floats,
     least_gain: float,
+    max_steps: int,
     centres: Floats,
     sums: Floats,
     pulls: Floats,
@@ -59,7 +70,7 @@ def _solve(
     n_clusters, d = centres.shape
     whole = d - d % DOUBLES
     zero = splat(load_wide(columns, 0), 0)
-    for step in range(_MAX_STEPS):
+    for step in range(max_steps + 1):
         for k in range(n_clusters):
             sums[0, k] = sums[1, k] = sums[2, k] = 0.0
             for j in range(d):
@@ -97,7 +108,7 @@ def _solve(
                 shift = pulls[k, j] / sums[0, k]
                 gain += shift * pulls[k, j]
                 pulls[k, j] = shift
-        if not gain > least_gain * distortion or step == _MAX_STEPS - 1:
+        if not gain > least_gain * distortion or step == max_steps:
             break
         for k in range(n_clusters):
             for j in range(d):

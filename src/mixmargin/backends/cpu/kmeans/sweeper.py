@@ -52,8 +52,11 @@ class Sweeper:
             else DenseSweep(_read_only(X), weights, n_clusters)
         )
         self._row_cost = _row_cost(X, n_clusters)
-        # Each task has a tally of its own. Together they stay small beside the rows.
-        most_tasks = X.size // (2 * n_clusters * X.shape[1])
+        # Each task has a tally of its own. They must repay their cost and, beyond a few, stay small
+        # beside the rows.
+        tally_size = n_clusters * X.shape[1]
+        repaid = int(self._n_rows * self._row_cost) // (4 * tally_size)
+        most_tasks = max(X.size // (2 * tally_size), min(repaid, 2))
         self._tasks = spans(self._n_rows, _task_rows(self._n_rows, self._row_cost, most_tasks))
         self._n_expired = self._n_rows
 

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from mixmargin import MixtureOutlierDetector
+from mixmargin.mixture.reasons import Density
+
+COVARIANCE = np.array([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 4]])
+
+
+def two_groups(n_rows, seed):
+    noise = np.random.default_rng(seed).multivariate_normal(np.zeros(3), COVARIANCE, n_rows)
+    return noise + 20 * (np.arange(n_rows) % 2)[:, None]
+
+
+def one_gaussian(rate=0.01):
+    return MixtureOutlierDetector(rate, n_components=1, covariance_types="full", random_state=0)
+
+
+@pytest.fixture(scope="module")
+def detector():
+    frame = pd.DataFrame(two_groups(4000, 0), columns=["a", "b", "c"])
+    return MixtureOutlierDetector(n_components=[1, 2, 3], random_state=0).fit(frame)
+
+
+def table(rows):
+    return pd.DataFrame(rows, columns=["a", "b", "c"], dtype=float)
+
+
+@parametrize_with_checks([MixtureOutlierDetector(0.1, n_components=1, covariance_types="diag")])
+def test_scikit_learn_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_new_normal_rows_are_flagged_at_the_rate_asked_for(detector):
+    # The threshold is the 40th of 4000 scores, so the rate has a standard deviation of 0.0016.
+    assert 0.005 < (detector.predict(table(two_groups(20_000, 1))) == -1).mean() < 0.015
+
+
+def test_the_rate_holds_on_benign_tumours_where_a_training_quantile_fails():
+    X, y = load_breast_cancer(return_X_y=True)
+    benign = X[y == 1]
+    model = MixtureOutlierDetector(n_components=1, covariance_types="full", random_state=0)
+    assert (cross_val_predict(model, benign, cv=KFold(3, shuffle=True, random_state=0)) == -1).mean() < 0.025
+    model.fit(benign[::2])
+    naive = np.quantile(model.score_samples(benign[::2]), 0.01)
+    assert (model.score_samples(benign[1::2]) < naive).mean() > 0.05
+
+
+def test_a_rate_finer_than_the_rows_resolve_is_extrapolated():
+    random = np.random.default_rng(0)
+    new = random.normal(size=(50_000, 2))
+    rates = [
+        (one_gaussian(0.001).fit(random.normal(size=(100, 2))).predict(new) == -1).mean() for _ in range(20)
+    ]
+    assert 0.0002 < np.mean(rates) < 0.004  # The lowest score of 100 would give 0.01.
+
+
+def test_a_training_outlier_cannot_vouch_for_itself():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    X[7] = 1000
+    model = one_gaussian().fit(X)
+    assert model.score_samples(X)[7] > -120  # Its squared Mahalanobis distance is at most n.
+    assert model.held_out_scores_[7] < -1e5 < model.offset_
+
+
+def test_reasons_name_the_columns_with_their_conditional_values(detector):
+    usual, high, both, clash = detector.explain(table([[0, 0, 0], [21, 21, 32], [6, 0, -9], [2, -2, 0]]))
+    assert usual == []
+    assert [reason[:2] for reason in high] == [("c", 32)]
+    assert_allclose(high[0][2:], [20, 2], atol=0.2)
+    assert [reason[:2] for reason in both] == [("a", 6), ("c", -9)]
+    assert_allclose(both[0][2:], [0, np.sqrt(1 - 0.81)], atol=0.05)
+    # Either value is usual alone, but not beside the other.
+    assert len(clash) == 1
+    assert_allclose(clash[0].expected, -0.9 * clash[0].observed, atol=0.1)
+
+
+@pytest.mark.parametrize("value", [1e3, -1e12, 1e30])
+def test_one_wild_cell_is_the_only_reason(detector, value):
+    assert [reason.column for reason in detector.explain(table([[20, value, 20]]))[0]] == ["b"]
+
+
+def test_exactly_the_flagged_rows_have_reasons(detector):
+    rows = two_groups(600, 2) + np.random.default_rng(0).normal(size=(600, 3))
+    rows[np.random.default_rng(1).random(rows.shape) < 0.3] = np.nan
+    explained = [len(reasons) > 0 for reasons in detector.explain(table(rows))]
+    assert 50 < sum(explained) < 550
+    assert_array_equal(explained, detector.predict(table(rows)) == -1)
+
+
+def test_a_row_with_gaps_gets_the_score_that_it_can_expect():
+    normal = stats.multivariate_normal(np.zeros(3), COVARIANCE)
+    density = Density(np.ones(1), np.zeros((1, 3)), COVARIANCE[None])
+    expected = stats.norm.logpdf(1.5) - (normal.entropy() - stats.norm.entropy())
+    scores = density.scores(np.array([[1.5, np.nan, np.nan], [1, 2, 3], [np.nan] * 3]))
+    assert_allclose(scores, [expected, normal.logpdf([1, 2, 3]), -normal.entropy()])
+
+
+def test_units_do_not_decide_whether_a_row_with_gaps_is_flagged():
+    X, units = two_groups(600, 0)[::2], np.array([1e-6, 1, 1e6])
+    new = np.array([[np.nan, 0, 0], [0, 0, np.nan], [np.nan, 6, 0], [6, 0, np.nan]])
+    assert_array_equal(one_gaussian().fit(X * units).predict(new * units), [1, 1, -1, -1])
+
+
+@pytest.mark.parametrize("rate", [0, 0.6, "1%"])
+def test_a_bad_rate_is_named(rate):
+    with pytest.raises(ValueError, match="false_alarm_rate must be"):
+        MixtureOutlierDetector(rate).fit(two_groups(20, 0))
