@@ -11,8 +11,9 @@ import numpy as np
 
 from mixmargin.arrays import Integers
 from mixmargin.io.layout import Layout, ReadOptions, Row, find_layout, is_blank
-from mixmargin.prepare.columns import Chunk, Column, pack, quoted
+from mixmargin.prepare.columns import Chunk, Column, pack
 from mixmargin.prepare.table import Table, column_names
+from mixmargin.prepare.wording import counted, quoted
 
 _STRETCH_CHARACTERS = 4_000_000
 #: Below this size, or above this width, starting DuckDB takes longer than it saves.
@@ -110,7 +111,7 @@ def _row_by_row(reader: Iterator[Row], done: int, name: str, width: int) -> Iter
 def _trimmed(row: Row, width: int, place: str) -> Row:
     if len(row) < width or not is_blank(row[width:]):
         raise ValueError(
-            f"{place}: {len(row)} cell{'s' * (len(row) != 1)} where the table has {width}, starting with "
+            f"{place}: {counted(len(row), 'cell')} where the table has {width}, starting with "
             f"{quoted(row[0])}; fix the row, or pass --skip-last N if it is a footnote"
         )
     return row[:width]
@@ -125,7 +126,7 @@ def _table(name: str, layout: Layout, blocks: list[_Block]) -> Table:
     )
     notes = []
     if layout.title_rows:
-        notes.append(f"Passed over {layout.title_rows} row{'s' * (layout.title_rows > 1)} above the table.")
+        notes.append(f"Passed over {counted(layout.title_rows, 'row')} above the table.")
     if not any(layout.headings):
         notes.append(f"No header was found, so the columns are called {names[0]} to {names[-1]}.")
     if layout.notation.decimal == ",":

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixmargin.arrays import Floats, Matrix
-from mixmargin.prepare.columns import quoted
 from mixmargin.prepare.table import Table
+from mixmargin.prepare.wording import quoted
 
 #: The name of the column that holds each line's first number.
 LABEL = "label"

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mixmargin.arrays import Floats, Integers
 from mixmargin.prepare.labels import Labels
 from mixmargin.prepare.numerals import NUMERIC_GAPS, Notation, is_gap, is_number, read_number
+from mixmargin.prepare.wording import quoted
 
 #: Cells are kept joined by this character, in chunks. A Python string per cell would take eight
 #: times the file's size, and one search of a chunk replaces a loop over its cells.
@@ -45,11 +46,6 @@ def pack(cells: Sequence[str]) -> str:
     if chunk.count(JOINT) == len(cells) - 1:
         return chunk
     return JOINT.join(cell.replace(JOINT, "") for cell in cells)
-
-
-def quoted(text: str, length: int = 40) -> str:
-    """Return a user's text as it appears in a message: quoted, on one line and short."""
-    return repr(text if len(text) <= length else text[: length - 3] + "...")
 
 
 class Column:

@@ -1,7 +1,7 @@
 """A table in memory: named columns of equal length."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from mixmargin.arrays import Integers, Matrix
-from mixmargin.prepare.columns import Column, NumberColumn, column_of, quoted
+from mixmargin.prepare.columns import Column, NumberColumn, column_of
 from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import Notation
-
-_NAMES_LISTED = 20
+from mixmargin.prepare.wording import listed, quoted
 
 
 def column_names(headings: Sequence[str]) -> list[str]:
@@ -27,12 +26,6 @@ def column_names(headings: Sequence[str]) -> list[str]:
             name = f"{stem}_{copies}"
         names[name] = None
     return list(names)
-
-
-def listed(names: Iterable[str], most: int = _NAMES_LISTED) -> str:
-    """Return names as a list in a sentence, cut short where there are many."""
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 @dataclass(frozen=True, eq=False)
