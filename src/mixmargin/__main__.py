@@ -1,0 +1,7 @@
+"""``python -m mixmargin``."""
+
+import sys
+
+from mixmargin.cli import main
+
+sys.exit(main())

@@ -1,0 +1,98 @@
+"""Running a job for a command: guarding its inputs, showing progress, and writing what was asked for."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from mixmargin.cli.options import AsJson, Reading
+from mixmargin.cli.terminal import show
+from mixmargin.progress import Report, progress_bar
+
+if TYPE_CHECKING:
+    from mixmargin.workflows import Result
+
+_STANDARD = Path("-")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What to write. Without any of these a command only prints."""
+
+    output: Annotated[Path | None, Option(metavar="FILE", help="Write the result: see above.")] = None
+    model: Annotated[Path | None, Option(metavar="FILE", help="Save the model.")] = None
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a report, as one HTML page.")] = None
+    as_json: AsJson = False
+
+    def check(self, *inputs: Path) -> None:
+        """Refuse, before any work is done, a file that cannot be written or would replace another."""
+        taken = {_identity(path): "an input" for path in inputs}
+        for option, path in (("--output", self.output), ("--model", self.model), ("--report", self.report)):
+            if path is None or (path == _STANDARD and option == "--output"):
+                continue
+            if path == _STANDARD or path.is_dir():
+                raise ValueError(f"{option} {path} is not a file; give a file's name")
+            if not path.parent.is_dir():
+                raise ValueError(f"{option} {path}: there is no folder {path.parent}")
+            if _identity(path) in taken:
+                raise ValueError(f"{option} {path} would replace {taken[_identity(path)]}; give another name")
+            taken[_identity(path)] = f"the file of {option}"
+
+    @property
+    def fills_stdout(self) -> bool:
+        """Whether the table goes to standard output, so that the summary must not."""
+        return self.output == _STANDARD
+
+
+def _identity(path: Path) -> object:
+    """Return what all names of one file share, through links and redirection too."""
+    with suppress(OSError, ValueError):
+        status = os.fstat(sys.stdin.fileno()) if path == _STANDARD else path.stat()
+        return status.st_dev, status.st_ino
+    return path.resolve()
+
+
+def progress(title: str) -> AbstractContextManager[Report]:
+    """Return a progress bar that shows only on a terminal."""
+    return progress_bar(title, shown=sys.stderr.isatty())
+
+
+def deliver(arguments: Sequence[str], outputs: Outputs, job: Callable[[Report], "Result"]) -> None:
+    """Run a job, write its files and print its summary."""
+    with progress(arguments[0]) as report:
+        result = job(report)
+        report(None, "writing")
+        if outputs.model:
+            result.save_model(outputs.model)
+        if outputs.output:
+            result.write_output(outputs.output)
+        if outputs.report:
+            result.write_report(outputs.report, shlex.join(["mixmargin", *arguments]))
+        report(1, "done")
+    show(result.summary, as_json=outputs.as_json, err=outputs.fills_stdout)
+
+
+def deliver_table_job(
+    context: typer.Context, workflow: str, file: Path, reading: Reading, outputs: Outputs, **settings: Any
+) -> None:
+    """Read a table, and `deliver` the job of that name in `mixmargin.workflows`."""
+    from mixmargin import io, workflows
+    from mixmargin.io.writing import check_table_path
+
+    outputs.check(file)
+    if outputs.output:
+        check_table_path(outputs.output)
+
+    def job(report: Report) -> "Result":
+        report(None, "reading")
+        table = io.read_table(file, reading.options())
+        return getattr(workflows, workflow)(table, progress=report, **settings)
+
+    deliver(context.obj or [workflow, str(file)], outputs, job)

@@ -1,0 +1,32 @@
+"""``mixmargin outliers``."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from mixmargin.cli.delivery import Outputs, deliver_table_job
+from mixmargin.cli.options import Logarithms, Reading, Seed, Selecting, TableFile, with_groups
+
+
+@with_groups
+def outliers(
+    context: Context,
+    file: TableFile,
+    *,
+    rate: Annotated[float, Option(metavar="SHARE", help="The share of ordinary rows to flag.")] = 0.01,
+    log: Logarithms = False,
+    outputs: Outputs,
+    seed: Seed = 0,
+    selecting: Selecting,
+    reading: Reading,
+) -> None:
+    """Flag the unusual rows of a table, each with its reason.
+
+    --output writes the table with the columns outlier, score and reason added.
+
+    Example: mixmargin outliers readings.csv --rate 0.01 --output flagged.csv
+    """
+    choice = selecting.choice()
+    deliver_table_job(
+        context, "outliers", file, reading, outputs, rate=rate, log=log, choice=choice, seed=seed
+    )

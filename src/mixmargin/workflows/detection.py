@@ -1,0 +1,128 @@
+"""From a table to its unusual rows, each with its reason."""
+
+import itertools
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mixmargin.arrays import Booleans
+from mixmargin.io.tables import as_table
+from mixmargin.mixture import MixtureOutlierDetector
+from mixmargin.parameters import check_real
+from mixmargin.prepare import Choice, Role, TableModel
+from mixmargin.prepare.flags import flag_columns, leading_column
+from mixmargin.prepare.model import Added, spread_out
+from mixmargin.prepare.roles import having
+from mixmargin.prepare.wording import counted, figure, listed, share
+from mixmargin.progress import Report, silent
+from mixmargin.workflows.job import Job, Measurements
+from mixmargin.workflows.proof import proof_of
+from mixmargin.workflows.result import Result
+from mixmargin.workflows.summary import Grid, Picture, Section, Summary
+
+_LEAST_ROWS = 10
+_MOST_LISTED = 15
+
+
+def outliers(
+    data: Any,
+    *,
+    rate: float = 0.01,
+    log: bool = False,
+    choice: Choice | None = None,
+    seed: int = 0,
+    progress: Report = silent,
+) -> Result:
+    """Flag the rows that a mixture of the table's numeric columns finds least likely.
+
+    Each row is judged by a mixture that never saw it, so that an outlier cannot vouch for itself.
+
+    Parameters
+    ----------
+    data : path, Table, data frame or mapping of columns
+    rate : float
+        The share of the rows to flag, and so of new rows like them that the model will flag.
+    log : bool
+        Work on the logarithms of the columns that have no negative value.
+    choice : Choice
+        The columns to use or leave out.
+    """
+    check_real("rate", rate, above=0, at_most=0.5)
+    table, choice = as_table(data), choice or Choice()
+    measured = Measurements.of(table, choice, log=log, least_rows=_LEAST_ROWS)
+
+    progress(None, "learning what is usual")
+    # Under a tied covariance, a single far row could have a component to itself.
+    shapes = [shape for shape in measured.shapes if shape != "tied"]
+    detector = MixtureOutlierDetector(rate, covariance_types=shapes, random_state=seed)
+    sample = measured.sample(seed)
+    detector.fit(measured.values[sample])
+    scores = detector.score_samples(measured.values)
+    scores[sample] = detector.held_out_scores_
+    flags = flag_columns(detector, measured.values, detector.offset_ - scores, measured.preparation.numbers)
+
+    job = Job("outliers", table, measured.roles, {"rate": rate, "log": log, "choice": choice, "seed": seed})
+    model = TableModel(measured.preparation, detector)
+    summary = _summary(job, measured, detector, flags, len(sample))
+    return job.finish(model, summary, spread_out(flags, measured.rows, len(table)))
+
+
+def _summary(
+    job: Job, data: Measurements, detector: MixtureOutlierDetector, flags: Added, n_fitted: int
+) -> Summary:
+    flagged = flags["outlier"] == 1
+    worst = np.argsort(-flags["score"], kind="stable")[: flagged.sum()]
+    rows, scores, reasons = job.table.rows[data.rows[worst]], flags["score"][worst], flags["reason"][worst]
+    finding = f"Flagged as outliers: {len(worst):,} of {len(flagged):,} rows ({share(flagged.mean())})."
+    sections = []
+    if len(worst):
+        finding += f" The most unusual is row {rows[0]}: {reasons[0]}."
+        leading = Counter(map(leading_column, reasons)).most_common()
+        sentences = [
+            "Rows are numbered as in a spreadsheet. Each point of score is a row 2.7 times less likely.",
+            f"The leading reasons: {listed((f'{name} ({count:,})' for name, count in leading), 5)}.",
+        ]
+        grid = _listing(job, data.rows[worst[:_MOST_LISTED]], scores, reasons)
+        sections.append(Section(f"The {min(len(worst), _MOST_LISTED)} most unusual", sentences, grid))
+    mixture, proof = detector.mixture_, proof_of(detector)
+    described = [
+        f"A Gaussian mixture with {counted(mixture.n_components, 'component')} and {mixture.covariance_type} "
+        f"covariances, fitted to {counted(n_fitted, 'row')}, says what is usual.",
+        f"The threshold flags {share(job.settings['rate'])} of such rows even if nothing is wrong with them: "
+        "a flag is a reason to look, not a verdict.",
+    ]
+    listing = [{"row": r, "score": s, "reason": why} for r, s, why in zip(rows, scores, reasons, strict=True)]
+    return Summary(
+        f"Outliers in {job.table.name}",
+        finding,
+        [
+            *sections,
+            Section("The model", described),
+            proof.section,
+            job.data_section(data.preparation, data.remarks),
+        ],
+        {"rate": job.settings["rate"], "flagged": len(worst), "outliers": listing} | proof.facts,
+        proof.cautions,
+        partial(_pictures, data, flagged),
+    )
+
+
+def _listing(job: Job, positions: Any, scores: Any, reasons: Any) -> Grid:
+    """List the rows at these positions, with the table's identifier if it has one."""
+    columns = {"row": [str(row) for row in job.table.rows[positions]]}
+    for name in having(job.roles, Role.IDENTIFIER)[:1]:
+        cells = list(itertools.islice(job.table.column(name).cells(), positions.max() + 1))
+        columns[f"{name} "] = [cells[position] for position in positions]
+    columns |= {"score": [figure(score) for score in scores], "reason": reasons}
+    return Grid(list(columns), list(zip(*columns.values(), strict=False)), worded=(len(columns) - 1,))
+
+
+def _pictures(data: Measurements, flagged: Booleans) -> list[Picture]:
+    from mixmargin import plot
+
+    caption = "The flagged rows among the others."
+    if len(data.axis_names) > 2:
+        caption += " A row can be unusual in a direction that this flat view does not show."
+    return [Picture(caption, partial(plot.outliers, data.values, flagged, names=data.axis_names))]

@@ -1,0 +1,81 @@
+"""What a job found, in a form that the terminal, the report and ``--json`` all draw on."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A small table of ready text. The columns at `worded` are set to the left, numbers to the right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    worded: Sequence[int] = (0,)
+
+    def turned(self) -> "Grid":
+        """Return the grid with its rows as columns."""
+        header, *rows = zip(self.header, *self.rows, strict=True)
+        return Grid(header, rows)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over sentences, and perhaps a grid."""
+
+    heading: str
+    sentences: Sequence[str] = ()
+    grid: Grid | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A picture not yet drawn: `draw` takes ``ax=``. Its size is in inches."""
+
+    caption: str
+    draw: Callable[..., object]
+    size: tuple[float, float] = (6.4, 4.2)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A job's outcome.
+
+    Attributes
+    ----------
+    title : str
+    finding : str
+        The answer, in a sentence or two.
+    sections : sequence of Section
+    facts : dict
+        The same as plain data, which is what ``--json`` prints.
+    cautions : sequence of str
+        What the reader must know before relying on the finding.
+    pictures : callable
+        Returns the pictures. Only a report calls it, so only a report waits for Matplotlib.
+    """
+
+    title: str
+    finding: str
+    sections: Sequence[Section]
+    facts: dict[str, Any]
+    cautions: Sequence[str] = ()
+    pictures: Callable[[], Sequence[Picture]] = field(default=tuple, repr=False)
+
+
+def plain_data(value: Any) -> Any:
+    """Return a value in the types of strict JSON: NaN becomes None, and an infinity a word."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if is_dataclass(value):
+        value = {member.name: getattr(value, member.name) for member in fields(value)}
+    if isinstance(value, dict):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if isinstance(value, str):
+        return str(value)
+    return value if value is None or isinstance(value, int | float) else repr(value)

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn.datasets import load_breast_cancer, make_circles
+from sklearn.metrics import confusion_matrix, recall_score
+
+import mixmargin as mm
+from mixmargin import workflows
+from mixmargin.io import read_batches
+from mixmargin.prepare import Choice, Preparation
+from mixmargin.workflows import classification, prediction, tuning
+from mixmargin.workflows.scores import Scores
+
+POINTS, RING = make_circles(120, noise=0.05, factor=0.4, random_state=0)
+CIRCLES = pd.DataFrame({"x": POINTS[:, 0] * 1e4, "y": POINTS[:, 1], "ring": np.array(["out", "in"])[RING]})
+
+
+def test_raw_tumour_measurements_are_classified_as_well_as_scaled_ones():
+    facts = workflows.classify(load_breast_cancer(as_frame=True).frame, "target").summary.facts
+    assert facts["scored_rows"] == 569
+    assert facts["confusion"][0][1] <= 12  # An SVC on the raw columns misses 39 malignant tumours.
+    assert facts["accuracy"] > 0.96
+    assert facts["certificate"]["converged"]
+
+
+@pytest.mark.parametrize("small_table", [1000, 50])
+def test_no_held_out_row_reaches_the_scaling_or_the_search(monkeypatch, small_table):
+    monkeypatch.setattr(classification, "SMALL_TABLE", small_table)
+    learned, searched, scored = [], [], []
+    fit, search, predict = Preparation.fit, tuning.Recipe.search, classification._Learner.predict
+    monkeypatch.setattr(Preparation, "fit", lambda *given: learned.append(set(given[2])) or fit(*given))
+    monkeypatch.setattr(
+        tuning.Recipe, "search", lambda *given: searched.append(len(given[2])) or search(*given)
+    )
+    monkeypatch.setattr(
+        classification._Learner, "predict", lambda *given: scored.append(set(given[2])) or predict(*given)
+    )
+    workflows.classify(CIRCLES, "ring", kernel="linear")
+    assert len(scored) == (5 if small_table > 120 else 1)
+    for training, tuned, held_out in zip(learned, searched, scored, strict=False):
+        assert (training & held_out, len(training), tuned) == (set(), 96, 96)
+    assert learned[-1] == set(range(120))
+
+
+def test_categories_gaps_and_rows_without_a_class_are_handled():
+    colour = np.array(["red", "green", ""] * 40)
+    table = CIRCLES.assign(colour=colour, kind=np.where(colour == "red", "warm", "cold"))
+    table.loc[::9, "x"], table.loc[:5, "kind"] = np.nan, None
+    result = workflows.classify(table, "KIND")
+    assert (result.summary.facts["scored_rows"], result.summary.facts["accuracy"]) == (114, 1)
+    assert result.model.predict(table[:3]).tolist() == ["warm", "cold", "cold"]
+
+
+def test_words_are_used_only_when_asked_for():
+    texts = [f"{verb} number {n} today" for n in range(30) for verb in ("win a prize", "see you at")]
+    table = {"text": texts, "kind": ["spam", "ham"] * 30}
+    with pytest.raises(ValueError, match="pass --text COLUMN"):
+        workflows.classify(table, "kind")
+    result = workflows.classify(table, "kind", choice=Choice(text=["text"]))
+    assert result.summary.facts["kernel"] == "linear"
+    assert result.model.predict({"text": ["a PRIZE!", "see me"]}).tolist() == ["spam", "ham"]
+
+
+def test_a_hard_margin_separates_or_says_that_it_cannot():
+    model = workflows.classify(CIRCLES, "ring", hard=True).model
+    assert np.inf == model.estimator.C
+    assert model.predict(CIRCLES).tolist() == CIRCLES["ring"].tolist()
+    with pytest.raises(mm.NotSeparableError, match="leave out --hard"):
+        workflows.classify(CIRCLES, "ring", hard=True, kernel="linear")
+
+
+def test_balancing_finds_the_rare_class():
+    rare = np.arange(400) < 30
+    table = {"x": np.random.default_rng(0).normal(size=400) + 1.2 * rare, "rare": rare}
+    plain, balanced = (
+        workflows.classify(table, "rare", kernel="linear", balanced=b).summary for b in (False, True)
+    )
+    assert plain.facts["recall"]["True"] < 0.3 < 0.6 < balanced.facts["recall"]["True"]
+    assert any("--balanced" in caution for caution in plain.cautions)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [(None, "pass --target COLUMN.*x, y, ring"), ("x", "another value in most rows"), ("one", "has 1 class")],
+)
+def test_a_target_that_holds_no_classes_is_refused(target, message):
+    with pytest.raises(ValueError, match=message):
+        workflows.classify(CIRCLES.assign(one="a"), target)
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(0, 9))
+def test_each_row_is_held_out_once_and_every_class_stays_in_training(classes, seed):
+    classes = np.array(classes)
+    splits = tuning.stratified_splits(classes, seed)
+    held_out = sorted(row for _, rows in splits for row in rows)
+    assert held_out == np.flatnonzero(np.bincount(classes)[classes] > 1).tolist()
+    assert all(set(classes[training]) == set(classes) for training, _ in splits)
+
+
+def test_a_subsample_keeps_the_shares_and_spares_a_rare_class():
+    classes = np.repeat([0, 1, 2], [6000, 3980, 20])
+    assert np.bincount(classes[tuning.subsample(classes, 1000, 0)]).tolist() == [600, 398, 20]
+
+
+def test_scores_agree_with_scikit_learn_and_scipy():
+    true, predicted = np.random.default_rng(0).integers(0, 3, (2, 50))
+    scores = Scores.of(("a", "b", "c"), true, predicted)
+    np.testing.assert_array_equal(scores.counts, confusion_matrix(true, predicted))
+    np.testing.assert_allclose(scores.recall, recall_score(true, predicted, average=None))
+    assert scores.interval == pytest.approx(
+        binomtest((true == predicted).sum(), 50).proportion_ci(method="wilson")
+    )
+
+
+def test_predicting_in_batches_matches_columns_by_name_and_passes_the_rest_on(tmp_path, monkeypatch):
+    model = workflows.classify(CIRCLES, "ring", probability=True).model
+    new = pd.concat([CIRCLES] * 100).rename(columns=str.upper).assign(zip="00501")[["zip", "RING", "Y", "X"]]
+    new.to_csv(tmp_path / "new.csv", index=False)
+    sizes = []
+
+    def small_batches(*given):
+        for batch in read_batches(*given, batch_cells=1):
+            sizes.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(prediction, "read_batches", small_batches)
+    summary = workflows.predict(model, tmp_path / "new.csv", tmp_path / "out.csv")
+    written = pd.read_csv(tmp_path / "out.csv", dtype=str)
+    assert len(sizes) > 1
+    pd.testing.assert_frame_equal(written[new.columns], pd.read_csv(tmp_path / "new.csv", dtype=str))
+    assert written["prediction"].tolist() == new["RING"].tolist()
+    assert (written["probability_in"].astype(float) > 0.5).tolist() == (new["RING"] == "in").tolist()
+    assert (summary.facts["accuracy"], summary.facts["counts"]) == (1, {"in": 6000, "out": 6000})
+
+
+def test_a_bare_estimator_predicts_by_its_names_or_else_by_position(tmp_path):
+    CIRCLES[["y", "x"]].to_csv(tmp_path / "new.csv", index=False)
+    columns = CIRCLES[["x", "y"]]
+    for model, rows in ((mm.SVR(), columns), (mm.KMeans(2, random_state=0), columns.to_numpy()[:, ::-1])):
+        workflows.predict(model.fit(rows, POINTS[:, 0]), tmp_path / "new.csv", tmp_path / "out.csv")
+        np.testing.assert_allclose(
+            pd.read_csv(tmp_path / "out.csv").iloc[:, 2], model.predict(rows), atol=1e-6
+        )
+    with pytest.raises(ValueError, match="takes 1 column and knows no names"):
+        workflows.predict(mm.KMeans(2).fit(POINTS[:, :1]), tmp_path / "new.csv")
