@@ -55,7 +55,7 @@ class DenseSweep:
         self._X, self._weights = X, weights
         padded = -(-n_clusters // _GROUP) * _GROUP
         self._scaled = np.zeros((padded, X.shape[1]), np.float32)
-        self._halves = np.full(padded, np.inf, np.float32)
+        self._halves = np.zeros(padded, np.float32)
         self._scratch_rows = X.shape[1] + _SCORES + padded
         self._idle: list[tuple[Integers, Floats]] = []
 
@@ -127,14 +127,15 @@ def _sweep(
         if count == 0:
             continue
         n_expired += count
-        _gather(X, rows, origin, scale, scratch)
-        _rank(scaled, halves, scratch)
+        _gather(X, rows, origin, scale, len(scaled) // _GROUP * BLOCK, scratch)
+        _score(X, rows, scaled, halves, scratch)
+        _rank(d, len(centres), scratch)
 
         for lane in range(count):
             row: Any = np.uint64(item(rows, lane))
             label = int(item(scratch, (d + _CHOICE, lane)))
             gap = item(scratch, (d + _GAP, lane)) * (1 / scale)
-            if not gap > 0 or len(errors):
+            if not gap > 0 or len(errors):  # In doubt, or wanted exactly.
                 label, gap, error = _rank_exactly(X, row, centres, scratch, lane)
                 if len(errors):
                     errors[row] = error
@@ -152,7 +153,8 @@ def _sweep(
 
 
 @inlined
-def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, tile: Floats) -> None:
+def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, covered: int, tile: Floats) -> None:
+    """Fill the tile, and prefetch the next one's rows beyond those that `_score` has `covered`."""
     d = X.shape[1]
     if d < BLOCK:
         for lane in range(_LANES):
@@ -166,27 +168,21 @@ def _gather(X: Floats, rows: Integers, origin: Floats, scale: float, tile: Float
             for j in range(0, d, BLOCK):
                 column = j if j + BLOCK <= d else d - BLOCK  # The last block overlaps the one before it.
                 transpose_block(X, rows, lane, column, origin, scale, tile)
-                for ahead in range(BLOCK):
-                    prefetch(X, item(rows, _LANES + lane + ahead), column + BLOCK - 1)
+                if lane >= covered:
+                    for ahead in range(BLOCK):
+                        prefetch(X, item(rows, _LANES + lane + ahead), column + BLOCK - 1)
 
 
 @inlined
-def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
-    """Score the tile; store each lane's best centre, its gap, and the highest score of a contender."""
+def _score(X: Floats, rows: Integers, scaled: Floats, halves: Floats, scratch: Floats) -> None:
+    """Store each centre's scores against the tile."""
     d = scaled.shape[1]
-    norm = splat(load_wide(scratch, 0), 0)
     for k in range(0, len(scaled), _GROUP):
-        s0, s1, s2 = (
-            splat(norm, item(halves, k)),
-            splat(norm, item(halves, k + 1)),
-            splat(norm, item(halves, k + 2)),
-        )
-        s3, s4, s5 = (
-            splat(norm, item(halves, k + 3)),
-            splat(norm, item(halves, k + 4)),
-            splat(norm, item(halves, k + 5)),
-        )
+        s0 = s1 = s2 = s3 = s4 = s5 = splat(load_wide(scratch, 0), 0)
+        # Memory would idle during these products, so each group prefetches a block of the next rows.
+        ahead = _LANES + k // _GROUP * BLOCK % _LANES
         for j in range(d):
+            prefetch(X, item(rows, ahead + (j & (BLOCK - 1))), j)
             x = load_wide(scratch, j * _LANES)
             s0 = fma(x, item(scaled, (k, j)), s0)
             s1 = fma(x, item(scaled, (k + 1, j)), s1)
@@ -195,15 +191,20 @@ def _rank(scaled: Floats, halves: Floats, scratch: Floats) -> None:
             s4 = fma(x, item(scaled, (k + 4, j)), s4)
             s5 = fma(x, item(scaled, (k + 5, j)), s5)
         at = (d + _SCORES + k) * _LANES
-        store(scratch, at, s0)
-        store(scratch, at + _LANES, s1)
-        store(scratch, at + 2 * _LANES, s2)
-        store(scratch, at + 3 * _LANES, s3)
-        store(scratch, at + 4 * _LANES, s4)
-        store(scratch, at + 5 * _LANES, s5)
+        store(scratch, at, s0 + item(halves, k))
+        store(scratch, at + _LANES, s1 + item(halves, k + 1))
+        store(scratch, at + 2 * _LANES, s2 + item(halves, k + 2))
+        store(scratch, at + 3 * _LANES, s3 + item(halves, k + 3))
+        store(scratch, at + 4 * _LANES, s4 + item(halves, k + 4))
+        store(scratch, at + 5 * _LANES, s5 + item(halves, k + 5))
 
+
+@inlined
+def _rank(d: int, n_clusters: int, scratch: Floats) -> None:
+    """Store each lane's best centre, its gap, and the highest score that the best two could have."""
+    norm = splat(load_wide(scratch, 0), 0)
     choice, best, second = norm, norm + np.inf, norm + np.inf
-    for k in range(len(scaled)):
+    for k in range(n_clusters):
         score = load_wide(scratch, (d + _SCORES + k) * _LANES)
         choice = where(score < best, np.float32(k), choice)
         second = minimum(maximum(score, best), second)

@@ -15,7 +15,7 @@ from mixmargin.backends.cpu.threads import Team, spans
 
 # Costs are rough counts of processor cycles.
 #: Waking another thread costs about as much as this.
-_WAKE_COST = 200_000
+_WAKE_COST = 250_000
 #: A compiled call returns after this, to let Ctrl-C through.
 _CALL_COST = 100_000_000
 
@@ -79,7 +79,7 @@ class Sweeper:
 
         numbers = range(len(tallies))
         # About as many rows expire as did last time. That decides nothing but the use of threads.
-        alone = 2 * self._n_rows + self._n_expired * self._row_cost < 2 * _WAKE_COST
+        alone = 2 * self._n_rows + self._n_expired * self._row_cost < 4 * _WAKE_COST
         expired, moved = zip(*(map(run, numbers) if alone else self._team.map(run, numbers)), strict=True)
         self._n_expired = sum(expired)
         for changes in itertools.compress(tallies[1:], moved[1:]):
