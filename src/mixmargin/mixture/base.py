@@ -143,7 +143,7 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
     def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
         """Return random rows, grouped by component, and the component of each."""
         check_is_fitted(self)
-        n_samples = check_integer("n_samples", n_samples, at_least=1)
+        n_samples = check_integer("Invalid value for 'n_samples': it", n_samples, at_least=1)
         gaussians = self._gaussians()
         require_memory(
             16.0 * n_samples * gaussians.means.shape[1], f"{n_samples} rows", "draw them in batches"

@@ -18,7 +18,7 @@ from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.race import sample_sizes
 from mixmargin.mixture.starts import automatic_starts, whole
-from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top
+from mixmargin.mixture.stopping import near_the_top
 from mixmargin.mixture.structures import SKLEARN_NAMES, Structure
 from mixmargin.mixture.variational import Posterior, Prior, VariationalBayes, expected_log_weights
 from mixmargin.mixture.workspace import Workspace
@@ -102,7 +102,7 @@ class BayesianGaussianMixture(BaseMixture):
         if self._is_warm():
             starts = [("given", self._resume(space, model))]
         elif self.init_params == "auto":
-            starts = [("winner", self._race(space, model, count or _STARTS, record))]
+            starts = self._automatic_starts(space, model, count, record)
         else:
             drawn = islice(self._named_starts(X, weights, space, floor), count or 1)
             starts = ((self.init_params, model.maximize(moments)) for moments in drawn)
@@ -114,17 +114,26 @@ class BayesianGaussianMixture(BaseMixture):
         self.mean_precision_ = posterior.mean_precision
         self.degrees_of_freedom_ = float(freedom[0]) if self.covariance_type == "tied" else freedom
 
-    def _race(self, space: Workspace, model: VariationalBayes, count: int, record: list[Start]) -> Posterior:
-        K, climbs = self.n_components, []
+    def _automatic_starts(
+        self, space: Workspace, model: VariationalBayes, count: int | None, record: list[Start]
+    ) -> list[tuple[str, Posterior]]:
+        """Return `count` starts or, if that is None, the best of a few after a race on a sample."""
+        K = self.n_components
         sample = space.sample(sample_sizes(K, space.data.n_columns, model.full)[1])
-        starts = automatic_starts(space, sample, K, check_seed(self.random_state), model.structure)
-        for kind, moments in islice(starts, count if K > 1 else 1):
-            # Stick breaking favours the first components, so the largest groups go there.
-            start = model.maximize(moments.take(np.argsort(-moments.counts.round(6), kind="stable")))
-            climbs.append(Climb(sample.data, model, start).run(near_the_top(_HEAT_GAIN), _HEAT_STEPS))
-            record.append(climbs[-1].summary(kind, False))
+        drawn = automatic_starts(space, sample, K, check_seed(self.random_state), model.structure)
+        # Stick breaking favours the first components, so the largest groups go there.
+        starts = [
+            (kind, model.maximize(moments.take(np.argsort(-moments.counts.round(6), kind="stable"))))
+            for kind, moments in islice(drawn, count or min(K, _STARTS))
+        ]
+        if count is not None:
+            return starts
+        climbs = [
+            Climb(sample.data, model, start).run(near_the_top(_HEAT_GAIN), _HEAT_STEPS) for _, start in starts
+        ]
+        record += [climb.summary(kind, False) for (kind, _), climb in zip(starts, climbs, strict=True)]
         top = max(climb.height for climb in climbs)
-        return next(climb.mixture for climb in climbs if climb.height >= top - REMAINING_GAIN)
+        return [("winner", next(climb.mixture for climb in climbs if climb.height >= top - _HEAT_GAIN))]
 
     def _resume(self, space: Workspace, model: VariationalBayes) -> Posterior:
         """Return a posterior whose E step is the fitted one's, which is all that the first step uses."""

@@ -44,6 +44,10 @@ class Candidates:
             ladder.add_rung(K)
         for kind in self._kinds:
             self._record(kind, K)
+            size = K - 1
+            while (kind, size) in self._rows and self._ladder.descend(Structure.named(kind), size):
+                self._record(kind, size)
+                size -= 1
 
     def refine(self, kind: str, K: int) -> None:
         """Search harder for one candidate."""

@@ -23,8 +23,10 @@ def conditional(mixture: Moments, known: Integers, values: Floats, rest: Integer
     weights, means, covariances = marginal(mixture, np.concatenate([known, rest]))[:3]
     m = len(known)
     offsets, means = values - means[:, :m], means[:, m:]
+    widths: Floats
+    z: Floats
     if covariances.ndim == 2:
-        widths: Floats = np.sqrt(covariances[:, :m])
+        widths = np.sqrt(covariances[:, :m])
         z, covariances = offsets / widths, covariances[:, m:]
     else:
         factors = np.linalg.cholesky(covariances)

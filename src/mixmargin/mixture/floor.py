@@ -28,7 +28,7 @@ _SAMPLE_ROWS = 1024
 _ILL_DEFINED = (
     "Fitting the mixture model failed because some components have ill-defined empirical covariance "
     "(for instance caused by singleton or collapsed samples). Try to decrease the number of components, "
-    "increase reg_covar, or leave it at 'auto'."
+    "increase reg_covar, or scale the input data. The default, reg_covar='auto', cannot fail in this way."
 )
 
 

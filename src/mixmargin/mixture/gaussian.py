@@ -48,9 +48,9 @@ class GaussianMixture(BaseMixture):
     reg_covar : float or "auto", default="auto"
         "auto" holds covariances above a tiny floor in each column's units. A number is added to them.
     max_iter : int or None, default=None
-        The most steps of the final run from each start.
+        The most steps from each start. The automatic search comes before these, and counts as one start.
     n_init : int or "auto", default="auto"
-        The number of starts: by default several for ``init_params="auto"``, and otherwise one.
+        A number runs that many starts to the end and keeps the best, in place of the automatic search.
     init_params : str, default="auto"
         "auto" races starts and then splits and merges components. "kmeans", "k-means++", "random" and
         "random_from_data" are scikit-learn's. "split" begins with one Gaussian and splits the widest.

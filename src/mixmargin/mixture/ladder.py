@@ -2,6 +2,7 @@
 
 A rung holds one fit per structure. Each tries its own fit from the rung below with a component split,
 k-means starts that all of them share, and then the fits of the structures that differ from it least.
+The rung below then tries the new fit with a pair merged.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,27 +46,46 @@ class Ladder:
 
     def add_rung(self, K: int) -> None:
         """Fit every structure with K components."""
-        space, structures = self._space, list(self._models)
-        if (direct := direct_start(space, K, full=self._full)) is not None:
+        structures = list(self._models)
+        if (direct := direct_start(self._space, K, full=self._full)) is not None:
             starts = [self._start(structure, direct) for structure in structures]
         else:
             starts = self._heats(K)
-        entries = space.team.map(lambda job: self._finish(*job), list(zip(structures, starts, strict=True)))
-        self.fits |= {(structure, K): entry for structure, entry in zip(structures, entries, strict=True)}
+        for structure, start in zip(structures, starts, strict=True):
+            self.fits[structure, K] = self._finish(structure, start)
+
+    def descend(self, structure: Structure, K: int) -> bool:
+        """Try the fit from the rung above with a pair merged, and tell whether that was better."""
+        model, fit, above = (
+            self._models[structure],
+            self.fits[structure, K],
+            self.fits.get((structure, K + 1)),
+        )
+        if above is None or not 1 < K < self._space.data.n_rows:
+            return False
+        sample, mixture = (
+            self._space.sample(sample_sizes(K, self._space.data.n_columns, False)[1]),
+            above.verdict.sound,
+        )
+        first, second, costs = moves.cheap_merges(sample, model, mixture)
+        pair = costs.round(9).argmin()
+        start = model.maximize(moves.rearrange(mixture, (first[pair], second[pair])))
+        entry = attempt("", Climb(self._space.data, model, start), _MOST_STEPS, fit.verdict)
+        return entry.verdict.beats(fit.verdict, 0) and self._offer(structure, K, entry.climb.mixture)
 
     def refine(self, structure: Structure, K: int) -> None:
-        """Search as a single fit would, and also from the rung above with a pair merged."""
-        model, fit = self._models[structure], self.fits[structure, K]
-        if not 1 < K < self._space.data.n_rows:
-            return
-        race = Race(self._space, model, K, np.random.default_rng([self._seed, K]))
-        best = race.challenge(None, "ladder", fit.climb.mixture)
-        if above := self.fits.get((structure, K + 1)):
-            (i,), (j,), _ = moves.close_pairs(above.verdict.sound, 1)
-            best = race.challenge(best, "merge", model.maximize(moves.rearrange(above.verdict.sound, (i, j))))
-        entry = self._finish(structure, race.improve(best).climb.mixture)
-        if entry.verdict.beats(fit.verdict, 0):
+        """Split and merge a fit's components, as the search for a single mixture would."""
+        if 2 < K < self._space.data.n_rows:
+            race = Race(self._space, self._models[structure], K, np.random.default_rng([self._seed, K]))
+            entry = race.challenge(None, "", self.fits[structure, K].climb.mixture)
+            if (better := race.improve(entry)) is not entry:
+                self._offer(structure, K, better.climb.mixture)
+
+    def _offer(self, structure: Structure, K: int, start: Mixture) -> bool:
+        entry = self._finish(structure, start)
+        if better := entry.verdict.beats(self.fits[structure, K].verdict, 0):
             self.fits[structure, K] = entry
+        return better
 
     def _heats(self, K: int) -> list[Mixture]:
         """Return each structure's best start, found on a sample."""
@@ -88,7 +108,7 @@ class Ladder:
         def own(structure: Structure) -> Entry:
             return contest(structure, [*shared[structure.follows_units], *self._grown(structure, K)], None)
 
-        first = dict(zip(structures, space.team.map(own, structures), strict=True))
+        first = {structure: own(structure) for structure in structures}
         offers = {
             structure: temper(
                 sample.data.expected_moments(entry.verdict.sound.gaussians, full=self._full), len(sample.X)
@@ -102,7 +122,7 @@ class Ladder:
                 contest(structure, borrowed, first[structure]) if borrowed else first[structure]
             ).climb.mixture
 
-        return space.team.map(exchange, structures)
+        return [exchange(structure) for structure in structures]
 
     def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
         """Yield the fit from the rung below, with the component split that gains most by it."""

@@ -5,18 +5,17 @@ from itertools import islice
 
 import numpy as np
 
-from mixmargin.backends.moments import Moments
+from mixmargin.backends.moments import Moments, diagonals
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.likelihood import Given, MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
-from mixmargin.mixture.race import Race
+from mixmargin.mixture.race import Race, sample_sizes
 from mixmargin.mixture.starts import automatic_starts, nearest, temper, whole
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.progress import Report
 
 #: With weights or covariances given, starts must also find which group each belongs to.
 _STARTS_FOR_GIVEN = 8
-_SAMPLE_ROWS = 10_000
 
 
 def direct_start(space: Workspace, K: int, *, full: bool) -> Moments | None:
@@ -43,15 +42,27 @@ def launch(
         yield "given", given.override(model.maximize(moments))
     elif (direct := direct_start(space, K, full=model.full)) is not None:
         yield "direct", given.override(model.maximize(direct))
-    elif given.any():
-        starts = automatic_starts(space, space.sample(_SAMPLE_ROWS), K, random, model.structure)
+    elif given.any() or n_starts is not None:
+        sample = space.sample(sample_sizes(K, data.n_columns, model.full)[2])
+        starts = automatic_starts(space, sample, K, random, model.structure)
         for kind, moments in islice(starts, n_starts or _STARTS_FOR_GIVEN):
-            order = random.permutation(K)
-            if given.weights is not None:  # The largest group takes the largest weight, and so on.
-                order[np.lexsort((order, given.weights))] = np.argsort(moments.counts)
-            yield kind, given.override(model.maximize(moments.take(order)))
+            yield kind, given.override(model.maximize(_matched(moments, given, random)))
     else:
         race = Race(space, model, K, random, report)
-        winner = race.run(n_starts)
+        winner = race.run()
         record += race.record
         yield "winner", winner
+
+
+def _matched(moments: Moments, given: Given, random: np.random.Generator) -> Moments:
+    """Order the groups as the given weights are ordered, or else the given widths. Chance breaks ties."""
+    if given.weights is not None:
+        wanted, found = given.weights, moments.counts
+    elif given.covariances is not None:
+        spreads = (given.covariances[0], moments.covariances)
+        wanted, found = (np.log(np.maximum(diagonals(C), 1e-300)).sum(axis=1) for C in spreads)
+    else:
+        return moments
+    order = np.empty(len(found), np.intp)
+    order[np.lexsort((random.permutation(len(found)), wanted))] = np.argsort(found)
+    return moments.take(order)

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
@@ -18,17 +19,21 @@ from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.starts import temper
 from mixmargin.mixture.workspace import Sample
 
-#: A component splits across its longest axis, into a core and a halo, or across a random axis.
-WAYS = ("longest", "nested", "random")
+#: A component splits across its longest axis, by a column, into a core and a halo, or across a random axis.
+WAYS = ("longest", "column", "nested", "random")
 
-#: The halves of a normal distribution have their means this many deviations from its own.
-_HALF_MEAN = np.sqrt(2 / np.pi)
+#: The halves of a normal distribution have their means this many deviations from its own,
+#: and two distinct groups about that many.
+_HALF_MEAN, _MODE_MEAN = np.sqrt(2 / np.pi), 0.9
 #: Steps in which the halves show what they gain.
 _TRIAL_STEPS = 6
 #: Up to this many columns, a diagonal model too is split along an oblique axis.
 _OBLIQUE_COLUMNS = 64
 _MOST_PAIRS = 24
-_BLOCK_CELLS = 1 << 20
+#: EM wins back much of what a merge costs, but not if that is this many times what the split gains.
+_MOST_COST = 8
+#: Temporary arrays of this size stay in the cache, and need no fresh pages.
+_BLOCK_CELLS = 1 << 15
 
 
 class Merges(NamedTuple):
@@ -67,7 +72,7 @@ def best_first(mixture: Mixture, merges: Merges, splits: Splits) -> Iterator[Mom
     for position in np.argsort(-worth.round(9), axis=None, kind="stable").tolist():
         pair, k = divmod(position, len(splits.gains))
         merge = int(merges.first[pair]), int(merges.second[pair])
-        if k not in merge:
+        if k not in merge and merges.costs[pair] <= _MOST_COST * splits.gains[k]:
             yield rearrange(mixture, merge, (splits, k))
 
 
@@ -95,12 +100,41 @@ def halve(
         # An eigenvector's sign is arbitrary, and rounding must not choose it.
         signs = np.where(np.sqrt(np.arange(1, len(scales) + 1)) @ axes < 0, -1, 1)
         shifts = (axes @ (signs * shifts)[:, :, None])[:, :, 0]
-    shifts = _HALF_MEAN * scales * shifts
-    covariances = covariances if full else diagonals(covariances)
+    moments = Moments(counts, means, covariances if full else diagonals(covariances))
+    return Splits(_halves(moments, _HALF_MEAN * scales * shifts), scatters)
+
+
+def _halves(moments: Moments, shifts: Floats) -> Moments:
+    """Return two copies of each component, moved apart, that together have its mean and covariance."""
+    counts, means, covariances = moments[:3]
     covariances = covariances - outer_squares(shifts, covariances)
-    return Splits(
-        join(*(Moments(counts / 2, means + side, covariances) for side in (-shifts, shifts))), scatters
+    return join(*(Moments(counts / 2, means + side, covariances) for side in (-shifts, shifts)))
+
+
+def _halve_by_column(sample: Sample, mixture: Mixture) -> Moments:
+    """Cut each component in the column in which it looks most like two groups.
+
+    Kurtosis less squared skewness is at least 1, and is 1 only for two points (Pearson 1916).
+    """
+    full, K = mixture.covariances.ndim == 3, len(mixture.weights)
+    moments = temper(sample.data.expected_moments(mixture.gaussians, full=full), sample.data.n_rows)
+    labels = sample.data.scores(mixture.gaussians).labels
+    widths = np.sqrt(np.maximum(diagonals(moments.covariances), 1e-300))
+    Z = np.nan_to_num(np.clip((sample.X - moments.means[labels]) / widths[labels], -1e3, 1e3), copy=False)
+    members, squares = csr_array((sample.weights, (labels, np.arange(len(Z)))), shape=(K, len(Z))), Z * Z
+    count, second = members.sum(axis=1)[:, None], members @ squares
+    third, fourth = members @ (squares * Z), members @ (squares * squares)
+    with np.errstate(all="ignore"):
+        measure = count * (fourth - third * third / second) / (second * second)
+    columns, components = (
+        np.nan_to_num(measure, nan=np.inf).clip(0, 1e9).round(6).argmin(axis=1),
+        np.arange(K),
     )
+    if full:
+        shifts = moments.covariances[components, columns] / widths[components, columns, None]
+    else:
+        shifts = widths * (np.arange(Z.shape[1]) == columns[:, None])
+    return _halves(moments, _MODE_MEAN * shifts)
 
 
 def try_splits(
@@ -112,6 +146,8 @@ def try_splits(
     if way == "nested":
         weights, means, covariances, _ = mixture
         halves = join(*(Moments(weights, means, covariances * (1 + c / d**0.5)) for c in (-0.5, 0.5)))
+    elif way == "column":
+        halves = _halve_by_column(sample, mixture)
     else:
         halves = halve(sample, mixture, scales, random if way == "random" else None).halves
     step = next(islice(accelerated_steps(sample.data, model, model.maximize(halves)), _TRIAL_STEPS - 1, None))
@@ -148,7 +184,7 @@ def _merge_losses(
     unions = Mixture.of(counts, means, *model.floor.lift(covariances))
     both = Gaussians(*map(np.concatenate, zip(mixture.gaussians, unions.gaussians, strict=True)))
     losses = np.zeros(len(first))
-    for weights, data in sample.blocks(max(1, _BLOCK_CELLS // len(both.means))):
+    for weights, data in sample.blocks(max(256, _BLOCK_CELLS // len(both.means))):
         # Responsibilities are densities, but for a factor per row that cancels.
         densities = np.ascontiguousarray(data.scores(both, responsibilities=True).responsibilities.T)
         before = densities[:K].sum(axis=0) + 1e-300

@@ -103,13 +103,22 @@ def automatic_starts(
     def metric_of(units: str) -> Floats:
         if units == "sphered" and len(scales) <= _SPHERED_COLUMNS:
             return sphering(sample, origin, scales)
+        if units == "stretched":
+            return np.exp(random.standard_normal(len(scales))) / scales
         return np.full(len(scales), 1 / scales.max()) if units == "raw" else 1 / scales
 
     # Raw units would make the fit depend on them, which only some structures do anyway.
     own = "standardised" if structure.follows_units else "raw"
-    kinds = [("sphered", 1), ("standardised", 1), (own, 0)]
+    kinds = [
+        ("sphered", 1),
+        ("standardised", 1),
+        ("stretched", 1),
+        (own, 0),
+        ("stretched", 0),
+        ("sphered", 0),
+    ]
     for units, effort in chain([(own, 2)], cycle(kinds)):
-        if units not in seeders:
+        if units not in seeders or units == "stretched":
             seeders[units] = Seeder(sample, origin, metric_of(units))
         centres = seeders[units].centres(K, random, effort)
         moments = nearest(sample.data, centres, seeders[units].metric, full=structure.full)

@@ -10,7 +10,8 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.mixture.gaps import expect_with_gaps
 from mixmargin.backends.cpu.mixture.matrices import centre_sums
 from mixmargin.backends.cpu.mixture.sampling import line_up, thin
-from mixmargin.backends.cpu.mixture.sweep import BLOCK, TILE, add_moments, score_rows
+from mixmargin.backends.cpu.mixture.sweep import TILE, add_moments, score_rows
+from mixmargin.backends.cpu.simd import BLOCK
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.moments import EMPTY_SHARE, Gaussians, Moments, Scores
 

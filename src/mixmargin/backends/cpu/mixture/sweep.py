@@ -9,6 +9,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.simd import (
+    BLOCK,
     LOG2_E,
     REGISTER_BYTES,
     WIDE_BYTES,
@@ -25,22 +26,22 @@ from mixmargin.backends.cpu.simd import (
     log,
     lowest_bit,
     maximum,
+    prefetch,
     splat,
     store,
     total,
+    transpose_doubles,
     where,
 )
 
 LANES = REGISTER_BYTES // 8
 STRIP = WIDE_BYTES // 8
 TILE = 256
-#: Moments are padded to whole blocks of this many columns, whose sums fill the registers.
-BLOCK = 8
 #: Gathered rows are multiplied in batches that stay in the first-level cache.
 _BATCH = 32
 
 #: Powers of two below a row's largest density at which another counts as zero: in moments, in scores.
-_FIT_CUTOFF, _SCORE_CUTOFF = -90.0, -899.0
+_FIT_CUTOFF, _SCORE_CUTOFF = -64.0, -899.0
 #: A row's share is left out when it is this far below the count that its component already has.
 _NEGLIGIBLE = 2.0**-54
 #: Stands in for the logarithm of zero, and keeps differences finite.
@@ -50,10 +51,17 @@ _LOWEST = -1e300
 @inlined
 def _transpose(X: Floats, start: int, tile: Floats, s: int) -> None:
     """Copy rows into strip `s`. Past the end, the last row repeats."""
+    n, d = X.shape
+    if d >= BLOCK and start + STRIP <= n:
+        for lane in range(0, STRIP, BLOCK):
+            for j in range(0, d, BLOCK):
+                transpose_doubles(X, start + lane, min(j, d - BLOCK), tile, s, lane)
+        return
+    # In this order LLVM keeps the copies scalar. Its gather instructions would be slower.
     for lane in range(0, STRIP, 4):
-        row, last = start + lane, len(X) - 1
-        a, b, c, e = min(row, last), min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        for j in range(X.shape[1]):
+        row = start + lane
+        a, b, c, e = min(row, n - 1), min(row + 1, n - 1), min(row + 2, n - 1), min(row + 3, n - 1)
+        for j in range(d):
             tile[s, j, lane], tile[s, j, lane + 1] = item(X, (a, j)), item(X, (b, j))
             tile[s, j, lane + 2], tile[s, j, lane + 3] = item(X, (c, j)), item(X, (e, j))
 
@@ -73,11 +81,19 @@ def _squared_distances(tile: Floats, s: int, means: Floats, W: Floats, k: int) -
             z = _centred(tile, s, means, k, j) * item(W, (k, 0, j))
             distance = fma(z, z, distance)
         return distance
-    for i in range(d % 4):
-        z = zero
-        for j in range(i + 1):
-            z = fma(_centred(tile, s, means, k, j), item(W, (k, i, j)), z)
-        distance = fma(z, z, distance)
+    # The first d % 4 rows of W are written out: for few columns, loops would cost more than the sums.
+    if d % 4 > 0:
+        y0 = _centred(tile, s, means, k, 0)
+        z = y0 * item(W, (k, 0, 0))
+        distance = z * z
+        if d % 4 > 1:
+            y1 = _centred(tile, s, means, k, 1)
+            z = fma(y1, item(W, (k, 1, 1)), y0 * item(W, (k, 1, 0)))
+            distance = fma(z, z, distance)
+            if d % 4 > 2:
+                z = fma(y1, item(W, (k, 2, 1)), y0 * item(W, (k, 2, 0)))
+                z = fma(_centred(tile, s, means, k, 2), item(W, (k, 2, 2)), z)
+                distance = fma(z, z, distance)
     for i in range(d % 4, d, 4):
         z0 = z1 = z2 = z3 = zero
         for j in range(i + 2):
@@ -93,15 +109,20 @@ def _squared_distances(tile: Floats, s: int, means: Floats, W: Floats, k: int) -
 
 @inlined
 def _expect(
-    tile: Floats, s: int, log_peaks: Floats, means: Floats, W: Floats, cutoff: float, shares: Floats
-) -> tuple[Vector, Vector, Vector]:
-    """Write each density over the row's largest to ``shares[:, s]``.
+    X: Floats, start: int, tile: Floats, s: int, log_peaks: Floats, means: Floats, W: Floats,
+    cutoff: float, shares: Floats,
+) -> tuple[Vector, Vector, Vector]:  # fmt: skip
+    """Load strip `s` from row `start` on, and write each density over the row's largest to `shares`.
 
     Return the largest's natural logarithm, the shares' sum, and the sum of share * log(share).
     """
     mass = spread = zero = splat(load_wide(tile, 0), 0.0)
     top = zero + _LOWEST
+    _transpose(X, start, tile, s)
+    ahead = STRIP * X.shape[1] // len(means) if X.shape[1] >= BLOCK else 0
     for k in range(len(means)):
+        for cell in range(k * ahead, (k + 1) * ahead, 8):  # The next strip arrives during this one's work.
+            prefetch(X, start + STRIP, cell)
         distance = _squared_distances(tile, s, means, W, k)
         power = maximum(fma(distance, -0.5 * LOG2_E, item(log_peaks, k) * LOG2_E), _LOWEST)
         store(shares, (k, s, 0), power)
@@ -127,7 +148,8 @@ def _add_strips(
             y = _centred(tile, s, means, k, i)
             pull = y * load_wide(shares, (k, s, 0))
             first, square = first + pull, fma(pull, y, square)
-            store(pulls, (s, 0), pull)
+            if full:
+                store(pulls, (s, 0), pull)
         sums[k, 1, i] += total(first)
         sums[k, 2 + i * full, i] += total(square)
         for j in range(i * full):
@@ -215,6 +237,7 @@ def add_moments(
     tile = aligned_empty(TILE * d, np.float64).reshape(per_tile, d, STRIP)
     shares = aligned_empty(K * TILE, np.float64).reshape(K, per_tile, STRIP)
     pulls = aligned_empty(TILE, np.float64).reshape(per_tile, STRIP)
+    factors = aligned_empty(TILE, np.float64).reshape(per_tile, STRIP)
     width = sums.shape[2] | BLOCK  # An odd number of cache lines spreads the rows over the cache's sets.
     Y = aligned_empty(_BATCH * width, np.float64).reshape(_BATCH, width)
     for position in range(Y.size):
@@ -226,8 +249,7 @@ def add_moments(
         strips = (min(TILE, n - start) + STRIP - 1) // STRIP
         for s in range(strips):
             first = start + s * STRIP
-            _transpose(X, first, tile, s)
-            top, mass, spread = _expect(tile, s, log_peaks, means, W, _FIT_CUTOFF, shares)
+            top, mass, spread = _expect(X, first, tile, s, log_peaks, means, W, _FIT_CUTOFF, shares)
             if first + STRIP <= n:
                 weight = load_wide(weights, first) if len(weights) else zero + 1.0
             else:
@@ -237,13 +259,14 @@ def add_moments(
             log_mass, factor = log(mass), weight / mass
             likelihood = fma(weight, top + log_mass, likelihood)
             entropy += weight * log_mass - factor * spread
-            for k in range(K):
-                store(shares, (k, s, 0), load_wide(shares, (k, s, 0)) * factor)
+            store(factors, (s, 0), factor)
 
         for k in range(K):
             mass = zero
             for s in range(strips):
-                mass += load_wide(shares, (k, s, 0))
+                share = load_wide(shares, (k, s, 0)) * load_wide(factors, (s, 0))
+                store(shares, (k, s, 0), share)
+                mass += share
             count = total(mass)
             if count == 0:
                 continue
@@ -266,8 +289,7 @@ def score_rows(
     tile = aligned_empty(STRIP * d, np.float64).reshape(1, d, STRIP)
     shares = aligned_empty((K + 3) * STRIP, np.float64).reshape(K + 3, 1, STRIP)
     for start in range(0, n, STRIP):
-        _transpose(X, start, tile, 0)
-        top, mass, _ = _expect(tile, 0, log_peaks, means, W, _SCORE_CUTOFF, shares)
+        top, mass, _ = _expect(X, start, tile, 0, log_peaks, means, W, _SCORE_CUTOFF, shares)
         label = splat(top, 0.0)
         for k in range(K - 1, -1, -1):
             label = where(load_wide(shares, (k, 0, 0)) == 1.0, k, label)
