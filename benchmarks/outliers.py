@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 from benchmarks.harness import Bench
 from mixmargin import MixtureOutlierDetector
 
-RATE, FOLDS, MOST_ROWS = 0.01, 4, 6000
+RATE, FOLDS, MOST_ROWS = 0.01, 4, 3000
 #: Sets whose target marks the anomalies, and sets that are taken as normal throughout.
 LABELLED = ["thyroid_anomaly", "cardio_anomaly", "cover_anomaly"]
 PLAIN = ["wholesale", "faithful", "airquality", "abalone", "blobs 3000x5 k4"]
