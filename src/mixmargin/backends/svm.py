@@ -1,29 +1,39 @@
 """The passes that the SVM solvers use."""
 
 from mixmargin.backends.cpu.memory import available_bytes
-from mixmargin.backends.cpu.svm.gap import best_intercept, gap_terms
+from mixmargin.backends.cpu.svm.coordinates import Coordinates
+from mixmargin.backends.cpu.svm.design import Design, centred_design
+from mixmargin.backends.cpu.svm.gap import find_doubtful, gap_terms, settle, term_sizes
 from mixmargin.backends.cpu.svm.grams import StoredGram, Tables
-from mixmargin.backends.cpu.svm.linear import Design, line_minimum, project
 from mixmargin.backends.cpu.svm.pivoting import pivot
-from mixmargin.backends.cpu.svm.selection import extremes, most_violating
+from mixmargin.backends.cpu.svm.proximal import Clipping
+from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
 from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.gram import Gram
+from mixmargin.backends.variables import Survey, Variables
 
 __all__ = [
     "BLOCK_MULTIPLE",
+    "Clipping",
+    "Coordinates",
     "Design",
     "Gram",
     "StoredGram",
+    "Survey",
     "Tables",
+    "Variables",
+    "accept",
     "available_bytes",
-    "best_intercept",
-    "extremes",
+    "centred_design",
+    "find_doubtful",
     "gap_terms",
-    "line_minimum",
     "most_violating",
+    "nearest_to_margin",
     "pivot",
-    "project",
+    "settle",
     "smo",
     "spans",
+    "survey",
+    "term_sizes",
 ]

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import open_device
-from mixmargin.backends.svm import Tables, available_bytes
+from mixmargin.backends.svm import Tables
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
 from mixmargin.progress import progress_bar
@@ -32,8 +32,6 @@ from mixmargin.validation import check_rows, check_weights
 
 _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _GAP, _LINEAR_GAP = 1e-3, 1e-4
-#: A fit of at most this many rows cannot fill this cache, and need not ask how much memory is free.
-_FEW_ROWS, _AMPLE_CACHE = 2000, 64 << 20
 
 
 class TrainingSet(NamedTuple):
@@ -86,7 +84,7 @@ class BaseSVM(BaseEstimator):
             data = self._check_training_set(X, y, sample_weight)
             if previous is not None and previous.shape_fit_[0] != len(data.y):
                 previous = None
-            with self._settings(data) as settings:
+            with self._settings() as settings:
                 examples = self._examples(data, settings)
                 tables = Tables(examples.X, settings.team, shift_linear=self._is_balanced)
                 self.kernel_ = self._resolve_kernel(examples, data.weights)
@@ -176,20 +174,14 @@ class BaseSVM(BaseEstimator):
         return not self._is_linear
 
     @contextmanager
-    def _settings(self, data: TrainingSet) -> Iterator[Settings]:
-        if self.cache_size is not None:
-            cache_bytes = int(self.cache_size * 2**20)
-        elif len(data.y) <= _FEW_ROWS:
-            cache_bytes = _AMPLE_CACHE
-        else:  # A power of two, so that other programs' comings and goings rarely change a fit's rounding.
-            cache_bytes = 1 << max(_AMPLE_CACHE, available_bytes() // 3).bit_length() - 1
+    def _settings(self) -> Iterator[Settings]:
         tolerance = Tolerance(float(self.tol), _LINEAR_GAP if self._is_linear else _GAP)
         max_steps = math.inf if self.max_iter == -1 else self.max_iter
         with (
             open_device(self.device, self.n_threads) as team,
             progress_bar(type(self).__name__, shown=self.verbose) as report,
         ):
-            settings = Settings(tolerance, team, cache_bytes, max_steps, self.shrinking, report=report)
+            settings = Settings(tolerance, team, self.cache_size, max_steps, self.shrinking, report=report)
             yield replace(settings, watch=_follow(report, tolerance.violation)) if self.verbose else settings
 
     def _examples(self, data: TrainingSet, settings: Settings) -> Examples:
@@ -204,7 +196,8 @@ class BaseSVM(BaseEstimator):
             return self.kernel
         width = examples.X.shape[1]
         if self.gamma == "scale":
-            variance = examples.variance(examples.merge(row_weights))
+            with np.errstate(over="ignore", invalid="ignore"):
+                variance = examples.variance(examples.merge(row_weights))
             gamma = 1 / (width * variance) if variance else 1.0
             if not 0 < gamma < math.inf:
                 raise ValueError("the variance of X is beyond the range of float64; rescale X")

@@ -135,7 +135,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Integers:
         labels = super()._check_targets(y, n_rows)
-        if labels.dtype.kind not in "biuU":
+        is_whole = labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels.round() == labels).all()
+        if not (is_whole or labels.dtype.kind in "biuU"):
             assert_all_finite(labels, input_name="y")
             check_classification_targets(labels)
         self.classes_ = np.unique(labels)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.svm import best_intercept, extremes, gap_terms
-from mixmargin.svm.dual import Dual, Variables
+from mixmargin.backends.svm import Variables, gap_terms
+from mixmargin.svm.dual import Dual
 
 OPTIMUM = "optimum"
 OPTIMUM_IF_PSD = "optimum if the kernel is positive semidefinite"
@@ -73,7 +73,7 @@ class Tolerance(NamedTuple):
 class Assessment(NamedTuple):
     """An iterate's standing, in the dual's own scale.
 
-    `excess` holds the violation and the gap as multiples of what is allowed, were every score off
+    `noise` is the largest doubt. `excess` holds the violation and the gap as multiples of what is allowed, were every score off
     by its doubt.
     """
 
@@ -85,6 +85,7 @@ class Assessment(NamedTuple):
     gap: float
     size: float
     squared_norm: float
+    noise: float
     excess: Tolerance
 
     @property
@@ -96,55 +97,39 @@ class Assessment(NamedTuple):
 def assess(
     dual: Dual,
     variables: Variables,
-    doubts: Floats,
     tolerance: Tolerance,
+    doubts: Floats | None = None,
     normals: tuple[Floats, Floats] | None = None,
 ) -> Assessment:
     """Choose the intercepts that minimise the primal objective, and measure the iterate against them.
 
-    A linear solver keeps a w of its own, from which the scores come. It passes `normals`: that w,
-    and X'beta. Half their squared distance adds to the gap.
+    `doubts` are the scores' rounding errors. A linear solver keeps a w of its own, from which the
+    scores come; it passes that w and X'beta as `normals`, and half their squared distance adds to the gap.
     """
-    ends = extremes(*variables)[: dual.n_groups].tolist()
-    wary, wary_ends = variables, ends
-    if doubts.any():  # Keep rows that are on the margin outside it, however their scores round.
-        wary = variables._replace(scores=variables.scores + dual.signs * (2 * doubts))
-        wary_ends = extremes(*wary)[: dual.n_groups].tolist()
-    intercepts = [_intercept(wary, group, high, low) for group, (high, low) in enumerate(wary_ends)]
-    gap, worst_gap = gap_terms(*variables, np.array(intercepts), doubts)
-    rise = max(high - b for (high, _), b in zip(ends, intercepts, strict=True))
-    fall = min(low - b for (_, low), b in zip(ends, intercepts, strict=True))
-    intercept, violation = sum(intercepts) / len(intercepts), max(rise - fall, 0.0)
-    interval = (intercept + rise, intercept + fall) if rise < fall else (intercept, intercept)
+    noise = 0.0 if doubts is None else float(doubts.max())
+    terms = gap_terms(
+        variables, dual.targets, np.zeros(len(dual.rows)) if doubts is None else doubts, dual.n_groups
+    )
+    intercept, violation = sum(terms.intercepts) / dual.n_groups, max(terms.rise - terms.fall, 0.0)
+    interval = (intercept, intercept) if violation else (intercept + terms.rise, intercept + terms.fall)
 
-    scores, coefficients = variables[:2]
-    reward = float(coefficients @ dual.targets)
-    squared_norm = reward - float(coefficients @ scores)
-    dual_norm = squared_norm
+    squared_norm, dual_norm, mismatch = terms.squared_norm, terms.squared_norm, 0.0
     if normals is not None:
         w, combination = normals
         squared_norm, dual_norm = float(w @ w), float(combination @ combination)
         mismatch = float((w - combination) @ (w - combination)) / 2
-        gap, worst_gap = gap + mismatch, worst_gap + mismatch
-    mass, unit = float(np.abs(coefficients).sum()), dual.unit
+    unit, reward = dual.unit, terms.reward
     if unit is None:
         # Dividing by the margin gives the optimum of a C-SVC, whose objectives we report.
-        unit = max((intercepts[1] - intercepts[0]) / 2, 0.0)
-        reward = unit * mass
-    objective = reward - dual_norm / 2
-    size = max(abs(objective), abs(objective + gap), _OBJECTIVE_FLOOR * unit * mass)
+        unit = max((terms.intercepts[1] - terms.intercepts[0]) / 2, 0.0)
+        reward = unit * terms.mass
+    objective, gap = reward - dual_norm / 2, terms.gap + mismatch
+    size = max(abs(objective), abs(objective + gap), _OBJECTIVE_FLOOR * unit * terms.mass)
     excess = Tolerance(
-        _ratio(violation + 2 * float(doubts.max()), tolerance.violation * unit),
-        _ratio(worst_gap, tolerance.gap * size),
+        _ratio(violation + 2 * noise, tolerance.violation * unit),
+        _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
     )
-    return Assessment(intercept, interval, unit, violation, objective, gap, size, squared_norm, excess)
-
-
-def _intercept(variables: Variables, group: int, high: float, low: float) -> float:
-    if high > low:
-        return best_intercept(*variables, group, low, high)
-    finite = [end for end in (high, low) if math.isfinite(end)]
-    return sum(finite) / len(finite)
+    return Assessment(intercept, interval, unit, violation, objective, gap, size, squared_norm, noise, excess)
 
 
 def _ratio(amount: float, allowed: float) -> float:

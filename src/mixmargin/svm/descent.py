@@ -14,31 +14,32 @@ import math
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, extremes, most_violating, pivot, smo
-from mixmargin.svm.dual import Dual, Variables
+from mixmargin.backends import svm as passes
+from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables
+from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import Settings
 
-BLOCK = 1024
-#: A round ends when its block's violation has fallen to this share.
-BLOCK_REDUCTION = 0.15
-#: Free variables of one block that stay for the next. Without them the rounds zigzag for ten times as long.
-KEPT = 512
-#: Once most variables are free and too many for a block, up to this many make one block.
+#: A block is a sixteenth of the variables, within these limits, so that its own kernel values do not
+#: outweigh the update that follows it.
+MIN_BLOCK, MAX_BLOCK, BLOCK_SHARE = 256, 1024, 16
+#: Once most variables are free, up to this many make one block.
 MAX_WHOLE_BLOCK = 4096
+#: A round ends when its block's violation has fallen to this share; the second is for a block of all.
+BLOCK_REDUCTION, WHOLE_REDUCTION = 0.02, 1e-4
+#: Fewer variables than this are not worth shrinking. A cold start on more first solves a third of
+#: them, to learn where the margin lies.
+MIN_SHRUNK, SAMPLE_REDUCTION = 2000, 0.15
 #: Shrinking must halve the variables. It keeps a quarter at least, so that they form nested shells
 #: around the margin, and one that was set aside wrongly is found in a cheap inner shell.
 SHRUNK_SHARES = 0.25, 0.5
 #: Variables set aside are updated when the others' violation has fallen to this share.
 SHRUNK_REDUCTION = 0.03
-#: A cold start on more variables than this first solves a third of them, to learn where the margin is.
-MIN_SAMPLED = 2000
-#: SMO steps in a round, per variable of the block.
+#: Steps in a round, per variable of the block.
 STEPS_PER_VARIABLE = 10
 #: SMO counts as stalled after this many steps per support vector.
 PATIENCE = 60
-#: The exact solver holds every free variable, and at least this many others. It needs 24 bytes per pair.
-MIN_ENTRANTS = 256
-MAX_EXACT_BLOCK = 5000
+#: The exact solver holds every free variable and at least this many others, in 24 bytes per pair.
+MIN_ENTRANTS, MAX_EXACT_BLOCK = 256, 5000
 
 # Work is counted in float32 multiply-adds, not in seconds, so that every run takes the same path.
 _ROUND_WORK = 2e6
@@ -54,12 +55,15 @@ class Descent:
         self.steps = 0
         #: Over the rounds, the root sum of squares of |change in beta|'m. It bounds the updates' rounding.
         self.travel = 0.0
-        #: Set when float32 tiles will not do. `run` then returns early.
+        #: Set when an exact round is due, which float32 scores would mislead.
         self.needs_float64 = False
         self._settings = settings
-        self._shares_rows = 10 * np.count_nonzero(dual.rows[1:] == dual.rows[:-1]) > len(dual.rows)
-        self._max_whole = min(MAX_WHOLE_BLOCK, math.isqrt(settings.cache_bytes // 16))
-        self._n_support, self._credit = np.count_nonzero(dual.start), 0.0
+        self._shares_rows = 10 * dual.n_rows < 9 * len(dual.rows)
+        # A block may take a quarter of the cache.
+        self._max_whole = math.isqrt(
+            settings.cache_bytes(16 * min(MAX_WHOLE_BLOCK, len(dual.rows)) ** 2) // 16
+        )
+        self._n_support, self._credit = int(np.count_nonzero(dual.start)), 0.0
         self._pause = 0.0
 
     @property
@@ -76,36 +80,15 @@ class Descent:
         self._pause = min(self._settings.max_steps, 2 * self.steps + PATIENCE * len(rows))
         self._run(rows, variables, goal, is_outermost=True)
 
-    def _run(self, rows: Integers, variables: Variables, goal: float, *, is_outermost: bool = False) -> None:
-        kept = np.empty(0, np.int64)
-        if self._settings.shrinking and len(rows) > MIN_SAMPLED and not variables.coefficients.any():
-            sample = np.flatnonzero(np.arange(len(rows)) % 6 < 2)  # Neighbours may share a row.
-            self._run_on(sample, rows, variables, max(goal, BLOCK_REDUCTION * np.ptp(variables.scores)))
-        while self.steps < self._pause:
-            self._settings.team.checkpoint()
-            ends = extremes(*variables)
-            violation = float(max(ends[0, 0] - ends[0, 1], ends[1, 0] - ends[1, 1]))
-            if not violation > goal:
-                return
-            active = self._shrink(variables, ends, violation)
-            if active is not None:
-                self._run_on(active, rows, variables, max(goal, SHRUNK_REDUCTION * violation))
-                if is_outermost:
-                    return
-                kept = kept[:0]
-            elif not self._try_exact_round(rows, variables, ends, goal):
-                self._settings.watch(violation)
-                kept = self._smo_round(rows, variables, ends, kept, goal)
-
     def solve_exactly(self, rows: Integers, variables: Variables, block: Integers, goal: float) -> None:
         """Bring the variables in `block` to their optimum, with the others held."""
-        part = variables.take(block)
-        values = np.ascontiguousarray(self.gram.block(rows[block], rows[block]))
-        max_steps = int(min(STEPS_PER_VARIABLE * len(block), self._settings.max_steps - self.steps))
-        steps, entries = pivot(values, *part, goal, max_steps, self._settings.team.checkpoint)
+        part, sources = variables.take(block), rows[block]
+        values = np.ascontiguousarray(self.gram.block(sources, sources))
+        checkpoint = self._settings.team.checkpoint
+        steps, entries = passes.pivot(values, *part, goal, self._steps_for(len(block)), checkpoint)
         self.steps += steps
-        moved = self._accept(rows, variables, block, part.coefficients)
-        kernel_values = len(block) ** 2 + len(rows) * len(moved)
+        n_moved, _ = self._accept(rows, variables, block, part.coefficients)
+        kernel_values = len(block) ** 2 + len(rows) * n_moved
         self._credit -= _ROUND_WORK + _PIVOT_WORK * entries + 2 * self.gram.cost * kernel_values
 
     def product(self, gram: Gram, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
@@ -115,94 +98,101 @@ class Descent:
         is_new = np.concatenate([[True], targets[1:] != targets[:-1]])
         return gram.multiply(targets[is_new], sources, coefficients)[is_new.cumsum() - 1]
 
-    def _shrink(self, variables: Variables, ends: Floats, violation: float) -> Integers | None:
-        """Return the free and the violating variables and those nearest to them, if they are few enough."""
-        scores, coefficients, _, upper, groups = variables
-        if not self._settings.shrinking or len(scores) <= BLOCK // 2:
-            return None
-        free = variables.free()
-        intercepts = np.zeros(2)
-        for group in range(groups.max() + 1):
-            of_free = np.sort(scores[free[groups[free] == group]])
-            if len(of_free) == 0 and not np.isfinite(ends[group]).all():
-                return None
-            intercepts[group] = of_free[len(of_free) // 2] if len(of_free) else ends[group].mean()
-        distances = (intercepts[groups] if groups.any() else intercepts[0]) - scores
-        distances *= 2.0 * (coefficients < upper) - 1
-        distances[free] = 0
-        least, most = (int(share * len(scores)) for share in SHRUNK_SHARES)
-        size = max(least, np.count_nonzero(distances <= 0) * 5 // 4 + 200)
-        active = distances <= violation / 2
-        if np.count_nonzero(active) > size <= most:
-            active = distances <= np.partition(distances, size)[size]
-        return np.flatnonzero(active) if np.count_nonzero(active) <= most else None
+    def _run(self, rows: Integers, variables: Variables, goal: float, *, is_outermost: bool = False) -> None:
+        may_shrink = self._settings.shrinking and len(rows) > MIN_SHRUNK
+        if may_shrink and self._n_support == 0:
+            in_sample = np.arange(len(rows)) % 6 < 2  # Neighbours may share a row.
+            rough = max(goal, SAMPLE_REDUCTION * np.ptp(variables.scores))
+            self._run_on(in_sample.nonzero()[0], (~in_sample).nonzero()[0], rows, variables, rough)
+        least, most = (int(share * len(rows)) for share in SHRUNK_SHARES)
+        free = np.empty(0, np.int64)
+        while self.steps < self._pause:
+            self._settings.team.checkpoint()
+            seen = passes.survey(variables)
+            if not seen.violation > goal:
+                return
+            if may_shrink and (parts := passes.nearest_to_margin(variables, seen, least, most)):
+                self._run_on(*parts, rows, variables, max(goal, SHRUNK_REDUCTION * seen.violation))
+                if is_outermost:
+                    return
+                free = free[:0]
+            elif not self._try_exact_round(rows, variables, seen, goal):
+                self._settings.watch(seen.violation)
+                free = self._smo_round(rows, variables, seen, free, goal)
 
-    def _run_on(self, active: Integers, rows: Integers, variables: Variables, goal: float) -> None:
+    def _run_on(
+        self, active: Integers, aside: Integers, rows: Integers, variables: Variables, goal: float
+    ) -> None:
         part = variables.take(active)
         self._run(rows[active], part, goal)
         change = part.coefficients - variables.coefficients[active]
-        moved = np.flatnonzero(change)
-        aside = np.ones(len(rows), np.bool_)
-        aside[active] = False
+        moved = change.nonzero()[0]
         variables.scores[aside] -= self.product(self.gram, rows[aside], rows[active[moved]], change[moved])
         variables.scores[active], variables.coefficients[active] = part.scores, part.coefficients
-        self._charge(self.gram.cost * (len(rows) - len(active)) * len(moved))
+        self._charge(self.gram.cost * len(aside) * len(moved))
 
     def _smo_round(
-        self, rows: Integers, variables: Variables, ends: Floats, kept: Integers, goal: float
+        self, rows: Integers, variables: Variables, seen: Survey, free: Integers, goal: float
     ) -> Integers:
-        """Do one round, and return the variables to keep for the next."""
-        is_whole = len(rows) <= BLOCK or (
-            len(rows) <= self._max_whole and len(variables.free()) > max(BLOCK * 0.7, len(rows) / 2)
+        """Do one round, and return its free variables.
+
+        Those of the last round fill up to half of this one. Without them, rounds zigzag ten times as long.
+        """
+        size = min(MAX_BLOCK, max(MIN_BLOCK, len(rows) // BLOCK_SHARE, 2 * len(free)))
+        size += -size % BLOCK_MULTIPLE
+        is_whole = len(rows) <= 2 * size or len(rows) <= min(self._max_whole, 2 * seen.n_free)
+        block = (
+            np.arange(len(rows))
+            if is_whole
+            else passes.most_violating(variables, seen, free[-size // 2 :], size)
         )
-        block = np.arange(len(rows)) if is_whole else most_violating(*variables, ends, kept, BLOCK)
-        part = variables.take(block)
-        padded = rows[np.concatenate([block, np.zeros(-len(block) % BLOCK_MULTIPLE, np.int64)])]
-        values = np.ascontiguousarray(self.gram.block(padded, padded))
-        reduction = 1e-4 if is_whole else BLOCK_REDUCTION
-        max_steps = int(min(STEPS_PER_VARIABLE * len(padded), self._settings.max_steps - self.steps))
-        steps = smo(values, *part, reduction, goal, max_steps)
+        part, sources = variables.take(block), rows[block]
+        if spare := -len(block) % BLOCK_MULTIPLE:
+            sources = np.concatenate([sources, sources[:1].repeat(spare)])
+        values = np.ascontiguousarray(self.gram.block(sources, sources))
+        reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
+        steps = passes.smo(values, *part, reduction, goal, self._steps_for(len(sources)))
         self.steps += steps
-        moved = self._accept(rows, variables, block, part.coefficients)
-        if len(moved) == 0:
+        n_moved, free = self._accept(rows, variables, block, part.coefficients)
+        if n_moved == 0:
             self._pause = 0
-        kernel_values = len(padded) ** 2 + len(rows) * len(moved)
-        self._charge(_ROUND_WORK + _SMO_WORK * steps * len(padded) + self.gram.cost * kernel_values)
-        return block[part.free()][-KEPT:]
+        kernel_values = len(sources) ** 2 + len(rows) * n_moved
+        self._charge(_ROUND_WORK + _SMO_WORK * steps * len(sources) + self.gram.cost * kernel_values)
+        return free
+
+    def _steps_for(self, block_size: int) -> int:
+        return int(min(STEPS_PER_VARIABLE * block_size, self._settings.max_steps - self.steps))
 
     def _accept(
         self, rows: Integers, variables: Variables, block: Integers, coefficients: Floats
-    ) -> Integers:
-        """Take over a block's new coefficients, update all scores, and return what moved."""
-        before = variables.coefficients[block]
-        change = coefficients - before
-        moved = np.flatnonzero(change)
-        sources, change = rows[block[moved]], change[moved]
-        variables.coefficients[block] = coefficients
-        variables.scores[:] -= self.product(self.gram, rows, sources, change)
-        self.travel = math.hypot(self.travel, np.abs(change) @ self.gram.scales[sources])
-        self._n_support += np.count_nonzero(coefficients) - np.count_nonzero(before)
-        return moved
+    ) -> tuple[int, Integers]:
+        """Take over a block's coefficients and update all scores. Return how many moved, and the free ones."""
+        (moved, free), changes = np.empty((2, len(block)), np.int64), np.empty(len(block))
+        n_moved, n_free, gain = passes.accept(variables, block, coefficients, moved, changes, free)
+        sources, changes = rows[moved[:n_moved]], changes[:n_moved]
+        np.subtract(variables.scores, self.product(self.gram, rows, sources, changes), out=variables.scores)
+        self.travel = math.hypot(self.travel, passes.term_sizes(changes, self.gram.scales[sources])[0])
+        self._n_support += gain
+        return n_moved, free[:n_free]
 
     def _charge(self, work: float) -> None:
         if self.steps > PATIENCE * self._n_support:
             self._credit += work
 
-    def _try_exact_round(self, rows: Integers, variables: Variables, ends: Floats, goal: float) -> bool:
+    def _try_exact_round(self, rows: Integers, variables: Variables, seen: Survey, goal: float) -> bool:
         """Do an exact round if SMO has earned it its likely cost."""
-        if self._credit <= 0:
-            return False
-        free = variables.free()
-        entrants = max(MIN_ENTRANTS, len(free) // 4)
-        size = min(len(rows), len(free) + entrants)
+        size = min(len(rows), seen.n_free + max(MIN_ENTRANTS, seen.n_free // 4))
         if (
             size > MAX_EXACT_BLOCK
-            or self._credit < _PIVOT_WORK * len(free) * size * (size - len(free) / 2) / 4
+            or self._credit <= _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
         ):
             return False
         if self.gram.dtype is not np.float64:
             self.needs_float64, self._pause = True, 0
-            return True
-        block = np.arange(size) if size == len(rows) else most_violating(*variables, ends, free, size)
-        self.solve_exactly(rows, variables, block, goal / 2)
+        elif size == len(rows):
+            self.solve_exactly(rows, variables, np.arange(size), goal / 2)
+        else:
+            self.solve_exactly(
+                rows, variables, passes.most_violating(variables, seen, variables.free(), size), goal / 2
+            )
         return True

@@ -14,7 +14,6 @@ highest of the first scores less the lowest of the second.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -58,6 +57,11 @@ class Dual:
         return int(self.groups.max()) + 1
 
     @cached_property
+    def n_rows(self) -> int:
+        """The number of distinct rows."""
+        return 1 + int(np.count_nonzero(self.rows[1:] != self.rows[:-1]))
+
+    @property
     def is_conic(self) -> bool:
         """Whether the only equality is that beta sums to zero, so that a feasible beta can be scaled."""
         return self.is_balanced and self.n_groups == 1
@@ -65,7 +69,7 @@ class Dual:
     @cached_property
     def is_hard(self) -> bool:
         """Whether this is the hard margin, whose coefficients have no bounds but their signs."""
-        return bool(np.isinf(self.upper.max()))
+        return bool(np.isinf(self.upper[0] - self.lower[0]))
 
     @cached_property
     def signs(self) -> Floats:
@@ -95,27 +99,3 @@ def pour(amount: float, room: Floats) -> Floats:
     """Return what each vessel holds when `amount` fills them in order."""
     room = np.minimum(room, amount)
     return np.clip(amount - (room.cumsum() - room), 0, room)
-
-
-class Variables(NamedTuple):
-    """Some of a dual's variables, with the two arrays that a solver changes."""
-
-    scores: Floats
-    coefficients: Floats
-    lower: Floats
-    upper: Floats
-    groups: Integers
-
-    def take(self, positions: Integers) -> "Variables":
-        """Return a copy of the chosen ones."""
-        return Variables(*(array[positions] for array in self))
-
-    def free(self) -> Integers:
-        """Return the positions of those strictly between their bounds."""
-        return np.flatnonzero((self.lower < self.coefficients) & (self.coefficients < self.upper))
-
-    def settle(self, rounding: float) -> None:
-        """Put onto its bound each coefficient that only rounding keeps off it: 1e-17 is no support vector."""
-        reach = np.minimum(4 * rounding, 1e-9 * (self.upper - self.lower))
-        for bound in (self.lower, self.upper):
-            np.copyto(self.coefficients, bound, where=np.abs(self.coefficients - bound) <= reach)

@@ -103,8 +103,8 @@ class Shares:
 
 def _sums_before(values: Floats, place: Integers) -> Floats:
     """Sum what precedes each value in its run. One long running sum would drown the small runs."""
-    sums, reach = np.where(place > 0, np.roll(values, 1), 0), 1
-    while reach < place.max():
+    sums, reach, longest = np.concatenate([[0], values[:-1]]) * (place > 0), 1, place.max()
+    while reach < longest:
         sums[reach:] += np.where(place[reach:] > reach, sums[:-reach], 0)
         reach *= 2
     return sums

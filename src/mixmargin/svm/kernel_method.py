@@ -10,16 +10,18 @@ import math
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.svm import Gram, extremes
+from mixmargin.backends import svm as passes
+from mixmargin.backends.svm import Gram, Variables
 from mixmargin.svm.certificate import Assessment, assess
 from mixmargin.svm.descent import Descent
-from mixmargin.svm.dual import Dual, Variables
+from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import AIM, Settings, Solution
 
 #: float32 is left when its rounding reaches this share of the unit.
 _FLOAT32_NOISE = 0.1
-#: The first goal may be this far below the violation, and a goal with no tolerance in sight this far.
+#: A goal may be this far below the violation; the second is for when no tolerance is in sight.
 _BOLDEST_GOAL, _BLIND_GOAL = 1e-4, 0.05
+#: Reviews in a row at which neither D nor the violation has improved. Every true step raises D.
 _MAX_IDLE_REVIEWS = 2
 
 
@@ -27,13 +29,13 @@ class KernelMethod:
     """Solves a dual from its start. `quick` is `exact`, rounded or cached."""
 
     def __init__(self, dual: Dual, exact: Gram, quick: Gram, settings: Settings, *, polish: bool) -> None:
-        self._dual, self._exact, self._settings, self._polish = dual, exact, settings, polish
-        self._scales = exact.scales[dual.rows]
+        self._dual, self._settings, self._polish = dual, settings, polish
         self._target_noise = exact.epsilon * float(np.abs(dual.targets).max())
         self._variables = Variables(
             dual.targets.copy(), dual.start.copy(), dual.lower, dual.upper, dual.groups
         )
         self._descent = Descent(quick, dual, settings)
+        self._use(exact)
         if dual.start.any():
             self._recompute(quick, np.arange(len(dual.rows)))
             if dual.is_conic:
@@ -42,67 +44,52 @@ class KernelMethod:
     def improve(self, push: float) -> None:
         """Descend until the running scores meet the tolerances, or drown in rounding."""
         dual, variables, descent = self._dual.pushed(push), self._variables, self._descent
-        no_doubts, best, least, idle = np.zeros(len(dual.rows)), -math.inf, math.inf, 0
-        if push:
-            variables.scores[:] += push * dual.signs
+        self._push_scores(push)
+        best, least, idle = -math.inf, math.inf, 0
         while not descent.is_spent:
-            standing = assess(dual, variables, no_doubts, self._settings.tolerance)
-            spread = self._spread(descent.gram)
-            if descent.gram.dtype is np.float64:
-                floor = spread * self._scales.max() + self._target_noise
-            elif descent.needs_float64 or self._outgrew_float32(spread, standing):
+            standing = assess(dual, variables, self._settings.tolerance)
+            if descent.gram.dtype is np.float32 and (
+                descent.needs_float64 or self._outgrew_float32(standing)
+            ):
                 self.sharpen()
-                variables.scores[:] += push * dual.signs
+                self._push_scores(push)
                 continue
-            else:
-                floor = 0.0
+            floor = self._noise() if descent.gram.dtype is np.float64 else 0.0
             excess = max(*standing.excess, standing.violation / push if push else 0)
             if excess <= AIM or standing.violation <= floor or self._vanishes(standing):
                 break
-            # Every step raises D, so a D that stands still while the violation does is all rounding.
-            value = float(variables.coefficients @ (dual.targets + variables.scores))
+            value = standing.objective if dual.unit else -standing.squared_norm
             idle = 0 if value > best + 1e-12 * abs(value) or standing.violation < least else idle + 1
             best, least = max(best, value), min(least, standing.violation)
             if idle > _MAX_IDLE_REVIEWS:
                 break
             # The gap falls at least in step with the violation.
             share = max(0.8 * AIM / excess, _BOLDEST_GOAL if excess < math.inf else _BLIND_GOAL)
-            steps = descent.steps
             descent.run(dual.rows, variables, max(share * standing.violation, floor) / dual.n_groups)
-            if descent.steps == steps and not descent.needs_float64:
-                break
         if self._polish and not descent.is_spent:
-            noise = self._spread(self._exact) * self._scales.max() + self._target_noise
-            descent.solve_exactly(dual.rows, variables, np.arange(len(dual.rows)), noise)
-        if push:
-            variables.scores[:] -= push * dual.signs
+            descent.solve_exactly(dual.rows, variables, np.arange(len(dual.rows)), self._noise())
+        self._push_scores(-push)
 
     def audit(self) -> Solution:
         """Recompute every score that matters, and assess the iterate."""
-        scores, coefficients, _, upper, groups = variables = self._variables
-        gram, rows = self._descent.gram, self._dual.rows
-        variables.settle(self._exact.epsilon * np.abs(coefficients).sum())
-        recomputed = coefficients != 0
-        support = np.flatnonzero(recomputed)
+        variables, gram, rows = self._variables, self._descent.gram, self._dual.rows
+        coefficients = variables.coefficients
+        passes.settle(variables, self._exact.epsilon * np.abs(coefficients).sum())
+        is_sure = coefficients != 0
+        support = is_sure.nonzero()[0]
         values = self._exact.multiply_among(rows[support], coefficients[support])
-        scores[support] = self._dual.targets[support] - values
+        variables.scores[support] = self._dual.targets[support] - values
 
-        scales = gram.scales[rows]
-        drift = gram.epsilon * (np.abs(coefficients) @ scales + self._descent.travel) * scales
-        while True:
-            ends = np.sort(extremes(*variables))
-            least, most = ends[groups].T if groups.any() else ends[0]
-            is_near = np.where(upper > 0, scores + drift >= least, scores - drift <= most)
-            near = np.flatnonzero(is_near & ~recomputed)
-            if len(near) == 0:
-                break
-            self._recompute(self._exact, near)
-            recomputed[near] = True
+        scales, found = gram.scales[rows], np.empty(len(rows) + 1, np.int64)
+        drift = gram.epsilon * (passes.term_sizes(coefficients, scales)[0] + self._descent.travel)
+        while count := passes.find_doubtful(
+            variables, passes.survey(variables).ends, drift, scales, is_sure, found
+        ):
+            self._recompute(self._exact, found[:count])
 
-        doubts = recomputed * (self._spread(self._exact) * self._scales + self._target_noise)
-        standing = assess(self._dual, variables, doubts, self._settings.tolerance)
-        steps, noise = self._descent.steps, float(doubts.max())
-        return Solution(coefficients.copy(), standing, steps, noise, self._vanishes(standing))
+        doubts = is_sure * (self._spread(self._exact) * self._scales + self._target_noise)
+        standing = assess(self._dual, variables, self._settings.tolerance, doubts)
+        return Solution(coefficients.copy(), standing, self._descent.steps, self._vanishes(standing))
 
     def audit_instead(self, coefficients: Floats) -> Solution:
         """Drop the iterate for another feasible one, and audit that."""
@@ -115,14 +102,22 @@ class KernelMethod:
         if self._descent.gram.dtype is np.float64:
             if (sharper := self._exact.sharpened()) is self._exact:
                 return False
-            self._exact, self._scales = sharper, sharper.scales[self._dual.rows]
+            self._use(sharper)
         self._descent.gram, self._descent.needs_float64 = self._exact, False
         self._recompute(self._exact, np.arange(len(self._dual.rows)))
         return True
 
+    def _use(self, exact: Gram) -> None:
+        self._exact, self._scales = exact, exact.scales[self._dual.rows]
+        self._mean_scale = float(self._scales.sum()) / len(self._scales)
+
+    def _push_scores(self, amount: float) -> None:
+        if amount:
+            self._variables.scores[:] += amount * self._dual.signs
+
     def _recompute(self, gram: Gram, chosen: Integers) -> None:
         scores, coefficients = self._variables[:2]
-        rows, support = self._dual.rows, np.flatnonzero(coefficients)
+        rows, support = self._dual.rows, coefficients.nonzero()[0]
         values = self._descent.product(gram, rows[chosen], rows[support], coefficients[support])
         scores[chosen] = self._dual.targets[chosen] - values
 
@@ -133,31 +128,25 @@ class KernelMethod:
         values = targets - scores
         reward, squared_norm = coefficients @ targets, coefficients @ values
         most = ((upper - lower)[support] / np.abs(coefficients[support])).min()
-        factor = (
-            max(0.0, reward / squared_norm) if squared_norm * most > reward and squared_norm > 0 else most
-        )
+        factor = min(most, max(0.0, reward / squared_norm)) if squared_norm > 0 else most
         if abs(factor - 1) > 0.01:
             coefficients *= factor
             scores[:] = targets - factor * values
-            self._variables.settle(self._exact.epsilon * np.abs(coefficients).max())
+            passes.settle(self._variables, self._exact.epsilon * np.abs(coefficients).max())
 
     def _spread(self, gram: Gram) -> float:
-        """Return the rounding error of a score, per unit of its error scale.
+        """Return the rounding error of a score, per unit of its error scale."""
+        return gram.epsilon * math.prod(passes.term_sizes(self._variables.coefficients, self._scales))
 
-        N terms err by sqrt(N) roundings if they are independent, and by N at worst. This takes N^(3/4).
-        """
-        terms: Floats = np.abs(self._variables.coefficients) * self._scales
-        total = float(terms.sum())
-        if total == 0:
-            return 0.0
-        terms /= total
-        return gram.epsilon * total * float(terms @ terms) ** 0.25
+    def _noise(self) -> float:
+        return self._spread(self._exact) * float(self._scales.max()) + self._target_noise
 
-    def _outgrew_float32(self, spread: float, standing: Assessment) -> bool:
-        return bool(spread * self._scales.mean() > _FLOAT32_NOISE * max(standing.unit, standing.violation))
+    def _outgrew_float32(self, standing: Assessment) -> bool:
+        noise = self._spread(self._descent.gram) * self._mean_scale
+        return noise > _FLOAT32_NOISE * max(standing.unit, standing.violation)
 
     def _vanishes(self, standing: Assessment) -> bool:
         if self._dual.unit is not None or self._descent.gram.dtype is not np.float64:
             return False
-        mass = np.abs(self._variables.coefficients) @ self._scales
-        return bool(standing.squared_norm <= 4 * self._spread(self._exact) * mass)
+        total, _ = passes.term_sizes(self._variables.coefficients, self._scales)
+        return standing.squared_norm <= 4 * self._spread(self._exact) * total

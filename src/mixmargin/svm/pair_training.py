@@ -170,6 +170,7 @@ def run_tasks(
             settings.report(done / len(tasks), f"{done} of {len(tasks)} solved")
         return result
 
-    if settings.team.size * trainer.bytes_needed(most_rows) <= settings.cache_bytes:
+    wanted = settings.team.size * trainer.bytes_needed(most_rows)
+    if len(tasks) > 1 and settings.cache_bytes(wanted) == wanted:
         return settings.team.map(counted, tasks)
     return [counted(task) for task in tasks]

@@ -121,7 +121,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         tests = [(_safe_indexing(data.X, test), labels[test], data.weights[test]) for _, test in splits]
 
         measured: dict[tuple[Any, ...], dict[str, Floats]] = {}
-        with template._settings(data) as settings:
+        with template._settings() as settings:
             folds = Folds(template, data, [train for train, _ in splits], settings)
             grid = self._grid(folds, data)
             while True:

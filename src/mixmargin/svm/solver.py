@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from mixmargin.arrays import Floats
 from mixmargin.backends import Team
+from mixmargin.backends.svm import available_bytes
 from mixmargin.progress import Report, silent
 from mixmargin.svm.certificate import Assessment, Tolerance
 
@@ -16,6 +17,7 @@ SMALL = 500
 AIM = 0.7
 #: Audits in a row that may fail without halving the excess, before we accept that rounding has won.
 _MAX_FRUITLESS_AUDITS = 4
+_ALWAYS_GRANTED = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,20 @@ class Settings:
 
     tolerance: Tolerance
     team: Team
-    cache_bytes: int
+    cache_size: float | None = None
     max_steps: float = math.inf
     shrinking: bool = True
     watch: Callable[[float], None] = lambda _: None
     report: Report = silent
+
+    def cache_bytes(self, wanted: int) -> int:
+        """Return as much of the memory that is wanted for kernel values as may be had."""
+        if self.cache_size is not None:
+            return min(wanted, int(self.cache_size * 2**20))
+        if wanted <= _ALWAYS_GRANTED:
+            return wanted
+        # A power of two, so that other programs' comings and goings rarely change a fit's rounding.
+        return min(wanted, 1 << max(_ALWAYS_GRANTED, available_bytes() // 3).bit_length() - 1)
 
 
 class Solution(NamedTuple):
@@ -36,8 +47,6 @@ class Solution(NamedTuple):
 
     Attributes
     ----------
-    noise : float
-        The rounding error of a decision value.
     vanishes : bool
         The margin is an unknown, and w is zero to within rounding: the classes' hulls meet.
     normal : ndarray or None
@@ -47,7 +56,6 @@ class Solution(NamedTuple):
     coefficients: Floats
     standing: Assessment
     steps: int
-    noise: float
     vanishes: bool
     normal: Floats | None = None
 
@@ -82,9 +90,8 @@ def solve(method: Method, settings: Settings) -> Solution:
             fruitless = 0
         elif fruitless >= _MAX_FRUITLESS_AUDITS:
             return best
-        elif (miss := standing.violation - 2 * push) <= (
-            most := settings.tolerance.violation * standing.unit / 8
-        ):
+        elif fruitless or standing.violation <= 8 * standing.noise:
             # At a huge C, a margin missed by one rounding error costs more than the whole objective.
             # Aiming a little beyond the margin costs next to nothing.
-            push = min(max(64 * solution.noise, 4 * miss, 16 * push), most)
+            most = min(settings.tolerance) * standing.unit / 8
+            push = min(max(64 * standing.noise, 4 * (standing.violation - 2 * push), 16 * push), most)

@@ -1,7 +1,6 @@
 """From a dual to a machine: the choice of method, and the scale that users see."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,6 +12,7 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.svm import Gram, StoredGram, Tables
 from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm.certificate import Certificate, certify
+from mixmargin.svm.coordinate_method import CoordinateMethod
 from mixmargin.svm.descent import MAX_WHOLE_BLOCK
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.kernel_method import KernelMethod
@@ -83,10 +83,15 @@ class Trainer:
         if dual.is_hard and len(twins := np.flatnonzero(dual.rows[1:] == dual.rows[:-1])):
             # One row stands in both classes.
             raise HullsMeet(dual.signs * np.isin(np.arange(len(dual.rows)), twins[0] + np.arange(2)))
-        is_small = len(dual.rows) - np.count_nonzero(dual.rows[1:] == dual.rows[:-1]) <= SMALL
+        is_small = dual.n_rows <= SMALL
         if self._suits_newton(dual):
             method = NewtonMethod(dual, self._X, self.settings, polish=is_small)
             return self._finish(dual, solve(method, self.settings), method.centre)
+        if isinstance(self.kernel, Linear) and dual.is_conic and sparse.issparse(self._X) and not is_small:
+            solution = solve(CoordinateMethod(dual, self._X, self.settings), self.settings)
+            if solution.standing.converged or solution.steps >= self.settings.max_steps:
+                return self._finish(dual, solution, None)
+            dual = dual.starting_near(solution.coefficients)
         solution = self._solve_with_kernel(dual, is_small)
         if not isinstance(self.kernel, Linear):
             return self._finish(dual, solution, None)
@@ -112,13 +117,13 @@ class Trainer:
         if (
             not dual.is_conic
             or solution.standing.converged
-            or solution.noise < _DROWNED * solution.standing.unit
+            or solution.standing.noise < _DROWNED * solution.standing.unit
         ):
             return solution
         # The optimum's terms are so large that their sum is mostly rounding. A smaller C has nearly the
         # same optimum and can be represented; its certificate is still that of the problem as posed.
         target = self.settings.tolerance.violation * solution.standing.unit / 20
-        cap = np.abs(solution.coefficients).max() * min(0.5, target / solution.noise)
+        cap = np.abs(solution.coefficients).max() * min(0.5, target / solution.standing.noise)
         factor = cap / (dual.upper - dual.lower).max()
         eased = replace(dual, lower=dual.lower * factor, upper=dual.upper * factor, start=0 * dual.start)
         fallback = self._solve_with_kernel(eased, is_small)
@@ -155,7 +160,7 @@ class Trainer:
 
     def _cache(self, gram: Gram) -> Gram:
         rows = np.arange(self._X.shape[0]) if self._rows is None else self._rows
-        return gram.cached(rows, self.settings.cache_bytes * 3 // 4)
+        return gram.cached(rows, self.settings.cache_bytes(16 * (len(rows) + 64) ** 2) * 3 // 4)
 
     def _finish(self, dual: Dual, solution: Solution, centre: Floats | None) -> Machine:
         if solution.vanishes:
@@ -168,14 +173,14 @@ class Trainer:
         shift = dual.shift
         if normal is not None:
             normal = normal / scale
-            shift -= math.fsum(normal * centre)
+            shift -= 0.0 if centre is None else float(normal @ centre)
         return Machine(
             coefficients=solution.coefficients / scale,
             intercept=standing.intercept / scale + shift,
             certificate=certify(standing, self._claim, scale=scale, shift=shift),
             squared_norm=standing.squared_norm / scale / scale,
             scale=scale,
-            noise=solution.noise / scale,
+            noise=solution.standing.noise / scale,
             steps=solution.steps,
             normal=normal,
         )

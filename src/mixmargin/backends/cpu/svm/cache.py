@@ -28,7 +28,7 @@ class RowCache(Gram):
     """
 
     def __init__(self, gram: Gram, rows: Integers, max_bytes: int, team: Team) -> None:
-        self._gram, self._rows, self._team = gram, np.unique(rows), team
+        self._gram, self._rows, self._team = gram, np.flatnonzero(np.bincount(rows)), team
         self.dtype, self.cost = gram.dtype, _READ_COST
         self._position = np.zeros(self._rows[-1] + 1, np.int64)
         self._position[self._rows] = np.arange(len(self._rows))
@@ -57,13 +57,19 @@ class RowCache(Gram):
             values[np.ix_(new_targets, new_sources)] = self._gram.block(
                 targets[new_targets], sources[new_sources]
             )
-        slot, position = self._slot, self._position
-        _gather(self._values, slot[targets], position[targets], slot[sources], position[sources], values)
+        slots, positions = self._slot[sources], self._position[sources]
+
+        def gather(part: slice) -> None:
+            rows = targets[part]
+            _gather(self._values, self._slot[rows], self._position[rows], slots, positions, values[part])
+
+        self._team.map(gather, spans(len(targets), max(1, _TASK_VALUES // 4 // len(sources))))
         return values
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Keep the new sources' rows while there is room, and combine the rows."""
-        self._keep(np.unique(sources[self._slot[sources] < 0]))
+        if len(new := sources[self._slot[sources] < 0]):
+            self._keep(np.unique(new))
         slots = self._slot[sources]
         kept = slots >= 0
         length = self._values.shape[1]
@@ -80,13 +86,14 @@ class RowCache(Gram):
     def _keep(self, sources: Integers) -> None:
         sources = sources[: len(self._values) - self._filled]
         new = self._values[self._filled : self._filled + len(sources)]
-        new[:, len(self._rows) :] = 0
 
         def fill(tile: tuple[slice, slice]) -> None:
-            some, part = tile
+            part, some = tile
             _transpose(self._gram.block(self._rows[part], sources[some]), new[some], part.start)
+            if part.stop == len(self._rows):
+                new[some, part.stop :] = 0
 
-        tiles = product(spans(len(sources), _FILL_SOURCES), spans(len(self._rows), _FILL_TARGETS))
+        tiles = product(spans(len(self._rows), _FILL_TARGETS), spans(len(sources), _FILL_SOURCES))
         self._team.map(fill, list(tiles))
         self._slot[sources] = self._filled + np.arange(len(sources))
         self._filled += len(sources)

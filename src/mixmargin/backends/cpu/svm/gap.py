@@ -1,49 +1,68 @@
-"""The passes behind a certificate: the best intercept, and the duality gap at it."""
+"""The passes behind a certificate: the best intercepts, the duality gap at them, and rounding."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Booleans, Floats, Integers
 from mixmargin.backends.cpu.simd import compiled
+from mixmargin.backends.variables import Variables
 
 
-def best_intercept(
-    scores: Floats,
-    coefficients: Floats,
-    lower: Floats,
-    upper: Floats,
-    groups: Integers,
-    group: int,
-    low: float,
-    high: float,
-) -> float:
-    """Return the intercept in [low, high] that minimises a group's gap.
+class GapTerms(NamedTuple):
+    """Sums over the variables, at the intercepts that minimise the gap.
 
-    The gap is piecewise linear in it, with a kink at each score, so this is a weighted median.
+    Attributes
+    ----------
+    rise, fall : float
+        The highest score that can rise and the lowest that can fall, each less its group's intercept.
+    gap, worst_gap : float
+        The duality gap, and the most that it could be were each score off by its doubt.
+    reward, squared_norm, mass : float
+        t'beta, beta'K beta and the sum of |beta|.
     """
-    kinks = np.empty((3, len(scores) + 1))
-    return _weighted_median(scores, coefficients, lower, upper, groups, group, low, high, kinks)
+
+    intercepts: tuple[float, ...]
+    rise: float
+    fall: float
+    gap: float
+    worst_gap: float
+    reward: float
+    squared_norm: float
+    mass: float
+
+
+def gap_terms(variables: Variables, targets: Floats, doubts: Floats, n_groups: int) -> GapTerms:
+    """Choose each group's intercept, and sum what a certificate needs."""
+    intercepts = np.empty(n_groups)
+    sums = _gap_terms(variables, targets, doubts, intercepts, np.empty((3, len(targets) + 1)))
+    return GapTerms(tuple(intercepts.tolist()), *sums)
 
 
 @compiled
-def _weighted_median(
-    scores: Floats,
-    coefficients: Floats,
-    lower: Floats,
-    upper: Floats,
-    groups: Integers,
-    group: int,
-    low: float,
-    high: float,
-    kinks: Floats,
-) -> float:
-    count = 0
+def _best_intercept(variables: Variables, doubts: Floats, group: int, kinks: Floats) -> float:
+    """Return the intercept that minimises a group's gap, or the middle of the interval that does.
+
+    The gap is piecewise linear with a kink at each score, so this is a weighted median. The scores
+    are first moved by their doubts, which keeps a row on the margin outside it however it rounds.
+    """
+    scores, coefficients, lower, upper, groups = variables
+    high, low = -np.inf, np.inf
     for i in range(len(scores)):
-        kinks[0, count] = scores[i]
+        kinks[0, i] = scores[i] + (2.0 if upper[i] > 0 else -2.0) * doubts[i]
+        high = max(high, kinks[0, i] if (groups[i] == group) & (coefficients[i] < upper[i]) else -np.inf)
+        low = min(low, kinks[0, i] if (groups[i] == group) & (coefficients[i] > lower[i]) else np.inf)
+    if not high > low:
+        return low if high == -np.inf else high if low == np.inf else (high + low) / 2
+
+    count = np.uint64(0)
+    for i in range(len(scores)):
+        score = kinks[0, count] = kinks[0, i]
         kinks[1, count], kinks[2, count] = coefficients[i] - lower[i], upper[i] - coefficients[i]
-        count += (groups[i] == group) & (low <= scores[i]) & (scores[i] <= high)
+        count += np.uint64((groups[i] == group) & (low <= score) & (score <= high))
     while low < high:
         middle = low / 2 + high / 2
-        middle = middle if middle < high else low
+        middle = middle if low <= middle < high else low
         rise, fall, below, above = 0.0, 0.0, low, high
         for k in range(count):
             is_below = kinks[0, k] <= middle
@@ -56,25 +75,68 @@ def _weighted_median(
 
 
 @compiled
-def gap_terms(
-    scores: Floats,
-    coefficients: Floats,
-    lower: Floats,
-    upper: Floats,
-    groups: Integers,
-    intercepts: Floats,
-    doubts: Floats,
-) -> tuple[float, float]:
-    """Return the duality gap, and the most that it could be if each score were off by its doubt.
-
-    A variable adds its score's distance from the intercept times the room that it has to move that
-    way. Infinite room marks a constraint, not a loss: that is for the KKT violation to judge.
-    """
-    gap = worst = 0.0
+def _gap_terms(
+    variables: Variables, targets: Floats, doubts: Floats, intercepts: Floats, kinks: Floats
+) -> tuple[float, ...]:
+    scores, coefficients, lower, upper, groups = variables
+    for group in range(len(intercepts)):
+        intercepts[group] = _best_intercept(variables, doubts, group, kinks)
+    rise, fall = -np.inf, np.inf
+    gap = worst = reward = squared_norm = mass = 0.0
     for i in range(len(scores)):
         excess = scores[i] - intercepts[groups[i]]
-        up = upper[i] - coefficients[i] if upper[i] < np.inf else 0.0
-        down = coefficients[i] - lower[i] if lower[i] > -np.inf else 0.0
+        up, down = upper[i] - coefficients[i], coefficients[i] - lower[i]
+        rise, fall = max(rise, excess if up > 0 else -np.inf), min(fall, excess if down > 0 else np.inf)
+        # Infinite room marks a constraint, not a loss: that is for the KKT violation to judge.
+        up, down = up if up < np.inf else 0.0, down if down < np.inf else 0.0
         gap += max(up * excess, -down * excess)
         worst += max(up * (excess + doubts[i]), down * (doubts[i] - excess))
-    return gap, worst
+        reward += coefficients[i] * targets[i]
+        squared_norm += coefficients[i] * (targets[i] - scores[i])
+        mass += abs(coefficients[i])
+    return rise, fall, gap, worst, reward, squared_norm, mass
+
+
+@compiled
+def term_sizes(coefficients: Floats, scales: Floats) -> tuple[float, float]:
+    """Return the sum of |beta| m, and how many roundings of that size a sum of those terms suffers.
+
+    N equal terms err by sqrt(N) roundings of one term if they are independent, and by N at worst.
+    This allows for N^(3/4).
+    """
+    total = squares = 0.0
+    for i in range(len(scales)):
+        total += abs(coefficients[i]) * scales[i]
+    per_total = 1 / total if total > 0 else 0.0
+    for i in range(len(scales)):
+        squares += (coefficients[i] * scales[i] * per_total) ** 2
+    return total, np.sqrt(np.sqrt(squares))
+
+
+@compiled
+def settle(variables: Variables, rounding: float) -> None:
+    """Put onto its bound each coefficient that only rounding keeps off it: 1e-17 is no support vector."""
+    _, coefficients, lower, upper, _ = variables
+    for i in range(len(lower)):
+        reach = min(4 * rounding, 1e-9 * (upper[i] - lower[i]))
+        if coefficients[i] - lower[i] <= reach:
+            coefficients[i] = lower[i]
+        elif upper[i] - coefficients[i] <= reach:
+            coefficients[i] = upper[i]
+
+
+@compiled
+def find_doubtful(
+    variables: Variables, ends: Floats, drift: float, scales: Floats, is_sure: Booleans, found: Integers
+) -> int:
+    """List, and mark as sure, the zero coefficients that an error of ``drift * scales`` could make violate."""
+    scores, _, _, upper, groups = variables
+    count = 0
+    for i in range(len(scores)):
+        high, low = ends[groups[i], 0], ends[groups[i], 1]
+        room = min(high, low) - scores[i] if upper[i] > 0 else scores[i] - max(high, low)
+        found[count] = i
+        is_doubtful = (room <= drift * scales[i]) & ~is_sure[i]
+        count += is_doubtful
+        is_sure[i] |= is_doubtful
+    return count

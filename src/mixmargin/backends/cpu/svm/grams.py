@@ -27,19 +27,28 @@ class Tables:
 
     def gram(self, kernel: Kernel, X: Matrix | None = None) -> Gram:
         """Return the matrix of `kernel` between X and Z, or among the rows of Z."""
+        return self._gram(kernel, X, shift_linear=self._shift_linear)
+
+    def _gram(self, kernel: Kernel, X: Matrix | None, *, shift_linear: bool = False) -> Gram:
         if isinstance(kernel, Sum):
-            return _WeightedSum([self.gram(kernel.k1, X), self.gram(kernel.k2, X)], 1.0)
+            return _WeightedSum([self._gram(kernel.k1, X), self._gram(kernel.k2, X)], 1.0)
         if isinstance(kernel, Scaled):
-            return _WeightedSum([self.gram(kernel.kernel, X)], float(kernel.factor))
+            return _WeightedSum([self._gram(kernel.kernel, X)], float(kernel.factor))
         if isinstance(kernel, Product):
-            return _Product([self.gram(kernel.k1, X), self.gram(kernel.k2, X)], self._team)
+            return _Product([self._gram(kernel.k1, X), self._gram(kernel.k2, X)], self._team)
         if type(kernel) not in (Linear, Polynomial, RBF, Sigmoid):
             return _Evaluated(kernel, self._Z if X is None else X, self._Z, self._team)
-        centred = isinstance(kernel, RBF) or (isinstance(kernel, Linear) and self._shift_linear)
-        frame, z = self._lay_out(centred)
-        if X is not None and sparse.issparse(X) and not frame.is_sparse:
-            X = X.toarray()
-        return TiledGram(kernel, z if X is None else Table(X, frame, self._team), z, self._team)
+
+        def tables(centred: bool) -> tuple[Table, Table]:
+            frame, z = self._lay_out(centred)
+            if X is None:
+                return z, z
+            return Table(
+                X.toarray() if sparse.issparse(X) and not frame.is_sparse else X, frame, self._team
+            ), z
+
+        centred = isinstance(kernel, RBF) or (isinstance(kernel, Linear) and shift_linear)
+        return TiledGram(kernel, tables(centred), lambda: tables(False), self._team)
 
     def normal(self, rows: Integers, coefficients: Floats) -> tuple[Floats, Floats]:
         """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""

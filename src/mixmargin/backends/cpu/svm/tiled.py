@@ -1,7 +1,7 @@
 """The matrix of a standard kernel, computed tile by tile."""
 
-import math
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,21 @@ class _Formula(NamedTuple):
 
 
 class TiledGram(Gram):
-    """A linear, polynomial, RBF or sigmoid kernel between two tables of one frame."""
+    """A linear, polynomial, RBF or sigmoid kernel between two tables of one frame.
 
-    def __init__(self, kernel: Kernel, x: Table, z: Table, team: Team) -> None:
-        self._kernel, self._tables, self._team = kernel, (x, z), team
-        self._largest_norm = float(max(x.squared_norms.max(), z.squared_norms.max()))
-        self.cost = x.entries_per_row + _PROFILE_COST
+    `uncentred` makes the same two tables without their move to a centre, which rounds them.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        tables: tuple[Table, Table],
+        uncentred: Callable[[], tuple[Table, Table]],
+        team: Team,
+    ) -> None:
+        self._kernel, self._tables, self._uncentred, self._team = kernel, tables, uncentred, team
+        self._largest_norm = float(max(table.squared_norms.max() for table in tables))
+        self.cost = tables[0].entries_per_row + _PROFILE_COST
         self._use(np.float64)
 
     def _use(self, dtype: type[np.floating[Any]]) -> None:
@@ -80,8 +89,7 @@ class TiledGram(Gram):
                 return np.sqrt(max(degree, 1) * size**degree)
             if profile == tiles.TANH:
                 return np.sqrt(size)
-            # A far row errs only by its own rounding, which the float64 rows have not suffered.
-            far = np.sqrt(size) if self.dtype is np.float32 else 0
+            far = np.sqrt(size) if near > 0 else 0  # A far row errs only by its own rounding.
             return np.sqrt(1 + np.where(size <= 2 * near, size, far))
 
     def rounded(self) -> Gram:
@@ -95,11 +103,11 @@ class TiledGram(Gram):
         return twin
 
     def sharpened(self) -> Gram:
-        """Take all of the RBF kernel's distances from differences."""
-        if not isinstance(self._kernel, RBF) or self._formula.near == 0:
+        """Take all of the RBF kernel's distances from differences of the rows as they were given."""
+        if not isinstance(self._kernel, RBF) or self._formula.near < 0:
             return self
-        twin = self._twin()
-        twin._formula = self._formula._replace(near=0.0)
+        twin = TiledGram(self._kernel, self._uncentred(), self._uncentred, self._team)
+        twin._formula = self._formula._replace(near=-1.0)
         return twin
 
     def cached(self, rows: Integers, max_bytes: int) -> Gram:
@@ -112,35 +120,16 @@ class TiledGram(Gram):
         """Return K[targets, sources], in rows that are padded to whole vectors."""
         padded = -(-len(sources) // self._lanes) * self._lanes
         out = aligned_matrix(len(targets), padded, self.dtype)
-        none = self._nothing[0]
-
-        def task(part: slice) -> None:
-            x, z, scratch = self._x, self._z, self._scratch()
-            tiles.sweep(x, targets[part], z, sources, self._formula, scratch, none, none, out[part])
-
-        self._team.map(task, self._split(len(targets), len(sources)))
+        self._sweep(targets, sources, self._nothing[0], out)
         return out[:, : len(sources)]
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Return K[targets, sources] @ coefficients without storing K."""
         sums = np.zeros(len(targets))
-        if len(sources) == 0:
-            return sums
-        # A power of two changes no digit, and brings any coefficients into the range of float32.
-        unit = 2.0 ** math.frexp(np.abs(coefficients).max())[1]
-        coefficients, no_block = coefficients / unit, self._nothing[1]
-
-        def task(part: slice) -> None:
-            x, z, formula, scratch = self._x, self._z, self._formula, self._scratch()
-            for some in spans(len(sources), _CALL_SOURCES):
-                self._team.checkpoint()
-                weights = coefficients[some]
-                tiles.sweep(
-                    x, targets[part], z, sources[some], formula, scratch, weights, sums[part], no_block
-                )
-
-        self._team.map(task, self._split(len(targets), min(len(sources), _CALL_SOURCES)))
-        return sums * unit
+        for start in range(0, len(sources), _CALL_SOURCES):
+            some = slice(start, start + _CALL_SOURCES)
+            self._sweep(targets, sources[some], coefficients[some], sums)
+        return sums
 
     def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
         """Compute one triangle of a wide table's K, and use each of its tiles both ways."""
@@ -163,12 +152,21 @@ class TiledGram(Gram):
                 total[: len(sums)] += sums
         return total
 
-    def _split(self, n_targets: int, n_sources: int) -> list[slice]:
-        """Cut the targets into few parts, as each part transposes the sources anew."""
-        work = n_targets * n_sources * self.cost
+    def _sweep(self, targets: Integers, sources: Integers, coefficients: Floats, out: Floats) -> None:
+        """Share out the targets in few parts, as each part transposes the sources anew."""
+
+        def task(part: slice) -> None:
+            outputs = (out[part], self._nothing[1]) if out.ndim == 1 else (self._nothing[0], out[part])
+            formula, scratch = self._formula, self._scratch()
+            tiles.sweep(self._x, targets[part], self._z, sources, formula, scratch, coefficients, *outputs)
+
+        work = len(targets) * len(sources) * self.cost
+        if work < _SHARED_WORK:
+            return task(slice(None))
         threads = self._team.size if self._team.is_free else 1
         n_parts = min(threads, 1 + int(work / _SHARED_WORK)) * (1 + int(work / threads / _CALL_WORK))
-        return spans(n_targets, max(1, -(-n_targets // n_parts)))
+        self._team.map(task, spans(len(targets), -(-len(targets) // n_parts)))
+        return None
 
     def _scratch(self) -> tuple[Floats, Floats, Floats, Integers, Floats]:
         if not hasattr(self._of_thread, "scratch"):

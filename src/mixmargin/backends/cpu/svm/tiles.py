@@ -15,6 +15,7 @@ formula's `near` is subtracted from the sources instead; a far source matters on
 A target's result does not depend on which other targets share the call.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -161,6 +162,12 @@ def sweep(
     panels, tile, per_source, slot_of, _ = scratch
     lanes, chunk = simd.WIDE_BYTES // tile.itemsize, tile.shape[1]
 
+    # A power of two changes no digit, and brings any coefficients into the range of float32.
+    largest = 0.0
+    for j in range(len(coefficients)):
+        largest = max(largest, abs(coefficients[j]))
+    unit = math.ldexp(1.0, math.frexp(largest)[1])
+
     for begin in range(0, len(sources), chunk):
         some = sources[begin : begin + chunk]
         n_panels = (len(some) + lanes - 1) // lanes
@@ -169,7 +176,7 @@ def sweep(
             per_source[_NEAR, j] = scale * z_halves[some[min(j, len(some) - 1)]] + shift
             per_source[_FAR, j] = shift
             per_source[_WEIGHTS, j] = (
-                coefficients[begin + j] if j < min(len(some), len(coefficients)) else 0.0
+                coefficients[begin + j] / unit if j < min(len(some), len(coefficients)) else 0.0
             )
 
         for first in range(0, len(targets), TARGETS_PER_TILE):
@@ -191,7 +198,7 @@ def sweep(
                     else:
                         store(block, (first + k, begin + lane), values)
                 if len(coefficients):
-                    sums[first + k] += simd.total(weighted)
+                    sums[first + k] += simd.total(weighted) * unit
 
         for j in range(len(some) if len(z_starts) else 0):
             for entry in range(z_starts[some[j]], z_starts[some[j] + 1]):

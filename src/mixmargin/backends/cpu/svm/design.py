@@ -1,0 +1,196 @@
+"""The design matrix of a linear machine, and the three products that Newton's method needs of it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends.cpu.simd import compiled, item
+from mixmargin.backends.cpu.svm.rows import Table, choose_frame
+from mixmargin.backends.cpu.threads import Team, spans
+
+#: Entries that one task reads, and that one piece of a Hessian holds.
+_TASK_ENTRIES = 1 << 19
+_PIECE_ENTRIES = 1 << 17
+#: Pieces whose squares are held at once.
+_BATCH = 16
+
+
+class Columns(NamedTuple):
+    """The sizes of a design's columns.
+
+    Attributes
+    ----------
+    centre : ndarray
+        What was taken off the rows.
+    spreads : ndarray
+        Each column's largest magnitude after that, the column of ones included.
+    """
+
+    centre: Floats
+    spreads: Floats
+    mean_squared_norm: float
+
+
+def centred_design(X: Matrix, rows: Integers, team: Team) -> tuple["Design", Columns]:
+    """Return the design [X[rows] - centre, 1], stored sparse if that is mostly zeros."""
+    frame, width = choose_frame(X[rows[:: max(1, len(rows) // 63)]], centred=True), X.shape[1] + 1
+    if frame.is_sparse:
+        is_whole = len(rows) == X.shape[0] and rows[-1] == len(rows) - 1 and rows[0] != rows[1]
+        table = Table(X if is_whole else X[rows], frame, team)
+        A = sparse.hstack([table.matrix, sparse.csr_array(np.ones((len(rows), 1)))], format="csr")
+        spreads = np.zeros(width)
+        np.maximum.at(spreads, A.indices, np.abs(A.data))
+        return _SparseDesign(A, team), Columns(frame.centre, spreads, float(table.squared_norms.mean()))
+
+    A = np.empty((len(rows), width))
+
+    def fill(part: slice) -> Floats:
+        sizes = np.zeros((2, width))
+        _fill(X, rows[part], frame.centre, A[part], sizes)
+        return sizes
+
+    design = Design(A, team)
+    sizes = np.array(team.map(fill, design.parts))
+    return design, Columns(frame.centre, sizes[:, 0].max(axis=0), float(sizes[:, 1].sum()) / len(rows))
+
+
+class Design:
+    """A dense matrix A with a row per variable."""
+
+    def __init__(self, A: Matrix, team: Team) -> None:
+        self._A, self._team = A, team
+        self.n_rows, self.width = A.shape
+        self.parts = spans(self.n_rows, max(1, _TASK_ENTRIES * self.n_rows // A.size))
+
+    def values(self, z: Floats) -> Floats:
+        """Return A z."""
+        if len(self.parts) == 1:
+            return self._A @ z
+        out = np.empty(self.n_rows)
+        self._team.map(lambda part: np.dot(self._A[part], z, out=out[part]), self.parts)
+        return out
+
+    def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
+        """Return A[chosen]' coefficients."""
+        if chosen is not None:
+            out = np.zeros(self.width)
+            _add_rows(self._A, chosen, coefficients, out)
+            return out
+        first, *others = self._team.map(lambda part: coefficients[part] @ self._A[part], self.parts)
+        return sum(others, first)
+
+    def normal_matrix(self, chosen: Integers, weights: Floats) -> Floats:
+        """Return A[chosen]' diag(weights) A[chosen]. Only its upper triangle is promised."""
+
+        def task(part: slice) -> Floats:
+            piece = self._piece(chosen[part], weights[part])
+            return piece.T @ piece
+
+        pieces, total = self._pieces(len(chosen)), np.zeros((self.width, self.width))
+        for batch in spans(len(pieces), _BATCH):
+            for square in self._team.map(task, pieces[batch]):
+                total += square
+        return total
+
+    def weighted_rows(self, chosen: Integers, weights: Floats) -> Iterator[Floats]:
+        """Yield sqrt(weights) A[chosen], in dense pieces."""
+        return (self._piece(chosen[part], weights[part]) for part in self._pieces(len(chosen)))
+
+    def take(self, chosen: Integers, extra: Floats) -> "Design":
+        """Return the chosen rows, followed by some others."""
+        A = np.empty((len(chosen) + len(extra), self.width))
+        self._A.take(chosen, axis=0, out=A[: len(chosen)], mode="clip")
+        A[len(chosen) :] = extra
+        return Design(A, self._team)
+
+    def _pieces(self, n_rows: int) -> list[slice]:
+        return spans(n_rows, max(512, _PIECE_ENTRIES // self.width))
+
+    def _piece(self, chosen: Integers, weights: Floats) -> Floats:
+        piece = np.empty((len(chosen), self.width))
+        _scale_rows(self._A, chosen, weights, piece)
+        return piece
+
+
+class _SparseDesign(Design):
+    def __init__(self, A: Matrix, team: Team) -> None:
+        super().__init__(A, team)
+        self._csr = A.data, A.indices.astype(np.uint32), A.indptr.astype(np.int64)
+
+    def values(self, z: Floats) -> Floats:
+        return self._A @ z
+
+    def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
+        if chosen is None:
+            chosen = coefficients.nonzero()[0]
+            coefficients = coefficients[chosen]
+        out = np.zeros(self.width)
+        _add_sparse_rows(*self._csr, chosen, coefficients, out)
+        return out
+
+    def normal_matrix(self, chosen: Integers, weights: Floats) -> Floats:
+        total = np.zeros((self.width, self.width))
+        for part in spans(len(chosen), 8 * self.parts[0].stop):
+            self._team.checkpoint()
+            _add_sparse_squares(*self._csr, chosen[part], weights[part], total)
+        return total
+
+    def take(self, chosen: Integers, extra: Floats) -> Design:
+        return _SparseDesign(
+            sparse.vstack([self._A[chosen], sparse.csr_array(extra)], format="csr"), self._team
+        )
+
+    def _piece(self, chosen: Integers, weights: Floats) -> Floats:
+        return self._A[chosen].toarray() * np.sqrt(weights)[:, None]
+
+
+@compiled
+def _fill(X: Floats, rows: Integers, centre: Floats, A: Floats, sizes: Floats) -> None:
+    for i in range(len(rows)):
+        for column in range(len(centre)):
+            value = item(X, (rows[i], column)) - centre[column]
+            A[i, column] = value
+            sizes[0, column] = max(sizes[0, column], abs(value))
+            sizes[1, column] += value * value
+        A[i, len(centre)] = 1
+    sizes[0, len(centre)] = 1
+
+
+@compiled
+def _add_rows(A: Floats, chosen: Integers, coefficients: Floats, out: Floats) -> None:
+    for k in range(len(chosen)):
+        row, coefficient = chosen[k], coefficients[k]
+        for column in range(len(out)):
+            out[column] += coefficient * item(A, (row, column))
+
+
+@compiled
+def _scale_rows(A: Floats, chosen: Integers, weights: Floats, out: Floats) -> None:
+    for k in range(len(chosen)):
+        row, root = chosen[k], np.sqrt(weights[k])
+        for column in range(A.shape[1]):
+            out[k, column] = root * item(A, (row, column))
+
+
+@compiled
+def _add_sparse_rows(
+    values: Floats, columns: Integers, starts: Integers, chosen: Integers, coefficients: Floats, out: Floats
+) -> None:
+    for k in range(len(chosen)):
+        for entry in range(starts[chosen[k]], starts[chosen[k] + 1]):
+            out[item(columns, entry)] += coefficients[k] * item(values, entry)
+
+
+@compiled
+def _add_sparse_squares(
+    values: Floats, columns: Integers, starts: Integers, chosen: Integers, weights: Floats, out: Floats
+) -> None:
+    for k in range(len(chosen)):
+        stop = starts[chosen[k] + 1]
+        for entry in range(starts[chosen[k]], stop):
+            row, scaled = item(columns, entry), weights[k] * item(values, entry)
+            for other in range(entry, stop):
+                out[row, item(columns, other)] += scaled * item(values, other)

@@ -1,0 +1,40 @@
+"""The state of an SVM's dual, as the passes see it. `mixmargin.svm.dual` defines the terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+
+
+class Variables(NamedTuple):
+    """Some of a dual's variables. A solver changes their scores and coefficients in place."""
+
+    scores: Floats
+    coefficients: Floats
+    lower: Floats
+    upper: Floats
+    groups: Integers
+
+    def take(self, positions: Integers) -> "Variables":
+        """Return a copy of the chosen ones."""
+        return Variables(*(array[positions] for array in self))
+
+    def free(self) -> Integers:
+        """Return the positions of those strictly between their bounds."""
+        return ((self.lower < self.coefficients) & (self.coefficients < self.upper)).nonzero()[0]
+
+
+class Survey(NamedTuple):
+    """One look at the variables.
+
+    Attributes
+    ----------
+    ends : ndarray of shape (2, 3)
+        For each group: the highest score that can rise, the lowest that can fall, and an estimate
+        of the intercept between them.
+    """
+
+    violation: float
+    n_free: int
+    ends: np.ndarray[tuple[int, int], np.dtype[np.float64]]

@@ -1,0 +1,130 @@
+"""The SVM passes against naive NumPy and Clarabel."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from mixmargin.backends import Team
+from mixmargin.backends import svm as passes
+from mixmargin.kernels import RBF, Linear, Polynomial, Sigmoid
+from tests.svm.reference import dense, naive_gram, solve_dual
+
+KERNELS = [
+    RBF(0.05),
+    Linear(),
+    Polynomial(3, 0.1),
+    Sigmoid(0.05, -0.2),
+    2 * RBF(0.1) + Linear(),
+    RBF(0.1) * Polynomial(2, 0.1),
+]
+
+
+def table(layout, n_rows, random):
+    width = {"narrow": 3, "wide": 130, "sparse": 2000}.get(layout, 40)
+    X = random.normal(size=(n_rows, width)) * 2 / width**0.5
+    if layout == "sparse":
+        return sparse.csr_array(10 * X * (random.random(X.shape) < 0.01))
+    if layout == "indicators":
+        return 1.0 * (X > 0.4) - 0.3
+    if layout.endswith("outliers"):
+        X[::9, 0] += 300
+    return sparse.csr_array(X * (np.abs(X) > 0.3)) if layout.startswith("sparse") else X
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("layout", ["narrow", "wide", "indicators", "sparse", "outliers", "sparse outliers"])
+def test_every_form_of_a_matrix_is_within_its_own_error_bound(kernel, layout):
+    random = np.random.default_rng(0)
+    X = table(layout, 150 if layout == "sparse" else 600, random)
+    n_rows = X.shape[0]
+    targets, sources = random.integers(n_rows, size=37), random.integers(n_rows, size=n_rows - 17)
+    K, beta = naive_gram(kernel, X[targets], X[sources]), 1e40 * random.normal(size=len(sources))
+    with Team(2) as team:
+        exact = passes.Tables(X, team).gram(kernel)
+        forms = [exact, exact.sharpened(), exact.rounded()]
+        for gram in forms + [
+            form.cached(np.arange(n_rows), size) for form in forms for size in (200_000, 1 << 30)
+        ]:
+            bound = 8 * gram.epsilon * np.outer(gram.scales[targets], gram.scales[sources])
+            assert (np.abs(gram.multiply(targets, sources, beta) - K @ beta) <= bound @ np.abs(beta)).all()
+            assert (np.abs(gram.block(targets, sources) - K) <= bound).all()
+        assert_allclose(
+            exact.multiply_among(sources, beta), exact.multiply(sources, sources, beta), rtol=1e-9
+        )
+
+
+def random_block(seed, n_groups):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(passes.BLOCK_MULTIPLE, random.integers(1, 5)))
+    size, K = random.integers(4, len(X) + 1), (RBF(0.5) if seed % 2 else Linear())(X)
+    signs = np.resize([1.0, -1.0], size)
+    bounds = signs * random.uniform(0.5, 2, size)
+    groups = ((signs < 0) & (n_groups == 2)).view(np.uint8)
+    start = bounds / 3 if n_groups == 2 else np.zeros(size)
+    scores = signs - K[:size, :size] @ start
+    return K, signs, passes.Variables(scores, start, np.minimum(bounds, 0), np.maximum(bounds, 0), groups)
+
+
+@pytest.mark.parametrize("solver", ["smo", "smo in float32", "pivot"])
+@given(seed=st.integers(0, 2**32), n_groups=st.sampled_from([1, 2]))
+def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
+    padded, targets, variables = random_block(seed, n_groups)
+    scores, beta, lower, upper, groups = variables
+    K, sums = padded[: len(beta), : len(beta)].copy(), np.bincount(groups, beta)
+    if solver == "pivot":
+        passes.pivot(K, *variables, 1e-12, 10_000, lambda: None)
+    else:
+        block = padded.astype(np.float32 if "32" in solver else np.float64)
+        while passes.smo(block, *variables, 0.02, 1e-7, 10 * len(block)):
+            scores[:] = targets - K @ beta
+    assert_allclose(np.bincount(groups, beta), sums, atol=1e-11)
+    assert ((lower <= beta) & (beta <= upper)).all()
+    _, optimum = solve_dual(K, targets, lower, upper, groups, sums)
+    assert_allclose(targets @ beta - beta @ K @ beta / 2, optimum, rtol=1e-9 if solver == "pivot" else 1e-6)
+
+
+@given(seed=st.integers(0, 2**32), n_groups=st.sampled_from([1, 2]))
+def test_selection_and_the_gap_follow_their_definitions(seed, n_groups):
+    _, targets, variables = random_block(seed, n_groups)
+    scores, beta, lower, upper, groups = variables
+    random = np.random.default_rng(seed)
+    beta[:] = np.clip(random.normal(size=len(beta)), lower, upper)
+    scores[:] = random.normal(size=len(beta))
+
+    def gap(g, b):
+        return np.maximum((upper - beta) * (scores - b), (lower - beta) * (scores - b))[groups == g].sum()
+
+    least_gap = sum(min(gap(g, b) for b in scores) for g in range(n_groups))
+    assert_allclose(passes.gap_terms(variables, targets, 0 * beta, n_groups).gap, least_gap, atol=1e-12)
+    same_group = groups[:, None] == groups
+    pairs = np.where(same_group & (beta < upper)[:, None] & (beta > lower), scores[:, None] - scores, -np.inf)
+    seen = passes.survey(variables)
+    assert (seen.violation, seen.n_free) == (pairs.max(), len(variables.free()))
+    if seen.violation > 0:
+        worst = set(np.unravel_index(pairs.argmax(), pairs.shape))
+        chosen = passes.most_violating(variables, seen, np.array([0]), 9)
+        near, far = passes.nearest_to_margin(variables, seen, 1, len(beta))
+        assert worst | {0} <= set(chosen)
+        assert len(set(chosen)) == len(chosen) <= 9
+        assert worst <= set(near)
+        assert sorted([*near, *far]) == list(range(len(beta)))
+
+
+@pytest.mark.parametrize("layout", ["narrow", "wide", "indicators", "sparse outliers"])
+def test_a_design_multiplies_as_its_matrix_does(layout):
+    random = np.random.default_rng(0)
+    X, rows = table(layout, 5000, random), np.arange(0, 5000)[random.random(5000) < 0.9]
+    with Team(2) as team:
+        design, columns = passes.centred_design(X, rows, team)
+        A = np.c_[dense(X)[rows] - columns.centre, np.ones(len(rows))]
+        z, beta, chosen = random.normal(size=A.shape[1]), random.random(len(A)), np.arange(0, len(A), 2)
+        assert_allclose(design.values(z), A @ z, atol=1e-10)
+        assert_allclose(design.combine(beta), beta @ A, atol=1e-9)
+        assert_allclose(design.combine(beta[chosen], chosen), beta[chosen] @ A[chosen], atol=1e-9)
+        normal = A[chosen].T * beta[chosen] @ A[chosen]
+        assert_allclose(np.triu(design.normal_matrix(chosen, beta[chosen])), np.triu(normal), atol=1e-8)
+        assert_allclose(design.take(chosen, z[None]).values(z), np.r_[A[chosen] @ z, z @ z], atol=1e-10)
+        assert_allclose(columns.spreads, np.abs(A).max(axis=0))

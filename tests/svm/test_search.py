@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.preprocessing import scale
+
+from mixmargin import SVC, SVCSearch
+from tests.svm.reference import two_clouds
+
+WINE = scale(load_wine().data), load_wine().target
+
+
+def compare(X, y, grid, options=None, fit=None, **search):
+    ours = SVCSearch(**grid, **search, **options or {}).fit(X, y, **fit or {})
+    theirs = GridSearchCV(SVC(**options or {}), grid, **search).fit(X, y, **fit or {})
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key in theirs.cv_results_:
+        if "_test_" in key:
+            assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-7, err_msg=key)
+    assert (ours.best_params_, ours.best_index_) == (theirs.best_params_, theirs.best_index_)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+    assert_allclose(ours.score(X, y), theirs.score(X, y))
+
+
+def test_scores_equal_those_of_a_grid_search():
+    compare(*WINE, {"C": [10, 0.1, 1], "gamma": [0.01, "scale", 1.0]})
+
+
+def test_any_splitter_and_score():
+    X, y = load_breast_cancer(return_X_y=True)
+    grid, groups = {"C": [0.1, 10], "gamma": [0.01, 0.1]}, np.arange(len(y)) % 7
+    compare(
+        scale(X),
+        y,
+        grid,
+        {"class_weight": "balanced"},
+        {"groups": groups},
+        cv=GroupKFold(3),
+        scoring="roc_auc",
+    )
+    compare(
+        *WINE, {"C": [0.01, 1]}, {"kernel": "linear"}, cv=ShuffleSplit(3, random_state=0), scoring="f1_macro"
+    )
+
+
+def test_several_scores_probabilities_and_a_matrix():
+    compare(
+        *WINE,
+        {"C": [1, 5], "gamma": [0.1]},
+        {"probability": True},
+        scoring=["neg_log_loss", "accuracy"],
+        refit="neg_log_loss",
+    )
+    compare(WINE[0] @ WINE[0].T, WINE[1], {"C": [0.01, 1]}, {"kernel": "precomputed"})
+
+
+def test_larger_tables_agree_to_a_row():
+    X, y = two_clouds(1500, 110, 3)
+    grid = {"C": [0.5, 8], "gamma": [0.002, 0.02]}
+    ours, theirs = SVCSearch(**grid, cv=3).fit(X, y), GridSearchCV(SVC(), grid, cv=3).fit(X, y)
+    assert_allclose(
+        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1.01 / 1500
+    )
+
+
+def test_the_default_grid_follows_the_units():
+    plain, scaled = (SVCSearch().fit(unit * WINE[0], WINE[1]) for unit in (1, 1e4))
+    assert_allclose(scaled.best_params_["gamma"] * 1e8, plain.best_params_["gamma"])
+    assert plain.best_score_ > 0.97
+
+
+def test_the_default_grid_grows_past_its_edge():
+    X = np.random.default_rng(0).uniform(0, 8, (1500, 2))
+    search = SVCSearch(cv=3).fit(X, np.floor(X).sum(axis=1) % 2)  # A chessboard needs a narrow kernel.
+    gammas = search.cv_results_["param_gamma"]
+    assert gammas.min() < search.best_params_["gamma"] < gammas.max()
+    assert search.best_params_["gamma"] > 4 / (2 * X.var())
+    assert search.best_score_ > 0.85
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"C": []}, "C is empty"), ({"C": [-1]}, "C must be"), ({"gamma": ["x"]}, "gamma")]
+)
+def test_a_bad_grid_is_named(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        SVCSearch(**options).fit(*WINE)
