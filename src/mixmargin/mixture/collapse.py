@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixmargin.arrays import Booleans, Floats
+from mixmargin.arrays import Booleans, Floats, Integers
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.floor import Floor
@@ -25,6 +25,8 @@ _STRAY_ROWS = 3.5
 #: Even when widened, a collapsed fit must lead a sound one by this much per row. A repeated value that
 #: stands apart from all other rows does; a spike within a group does not.
 _HANDICAP = 0.05
+#: With this many rows beyond the number of columns, a thin component is no accident.
+_ENOUGH_SPARE = 20
 _PATIENCE = 40
 
 
@@ -59,7 +61,12 @@ def judge(climb: Climb[Any]) -> Verdict:
     if not collapsed.any():
         return Verdict((), True, mixture, climb.height)
     pooled, covariances = _pooled(mixture, ~collapsed, model.floor), mixture.covariances.copy()
-    covariances[collapsed] = _widen(covariances[collapsed], pooled, model.floor)
+    # A large component may be thin by right. Only its directions on the floor are in doubt.
+    most = np.where(
+        _has_few_rows(model, mixture, data.n_rows), data.n_columns, model.floor.count_pinned(covariances)
+    )
+    most[most == 0] = data.n_columns
+    covariances[collapsed] = _widen(covariances[collapsed], pooled, model.floor, most[collapsed, None])
     widened = Mixture.of(mixture.weights, mixture.means, *model.floor.lift(covariances))
     merit = data.expected_moments(widened.gaussians, full=False).log_likelihood / data.total_weight
     merit -= _HANDICAP * (1 + collapsed.mean())
@@ -96,12 +103,17 @@ def find_collapsed(
     if directions.any():
         directions -= floor.count_pinned(overall_covariance(mixture.as_moments()))
     pinned = directions > 0
-    needed = mixture.means.shape[1] + 1 if structure.full else 2
-    thin = mixture.weights * n_rows < 2 * (needed + 1)
+    thin = _has_few_rows(model, mixture, n_rows)
     if thin.any():
         pooled = average(mixture.weights, covariances)
         thin[thin] = _relative(covariances[thin], pooled, floor)[0].min(axis=1) < _THIN
     return pinned | thin, pinned
+
+
+def _has_few_rows(model: MaximumLikelihood, mixture: Mixture, n_rows: int) -> Booleans:
+    """Tell which components have hardly more rows than it takes to define a covariance."""
+    needed = mixture.means.shape[1] + 1 if model.full else 2
+    return mixture.weights * n_rows < needed + min(needed + 2, _ENOUGH_SPARE)
 
 
 def _pooled(mixture: Mixture, sound: Booleans, floor: Floor) -> Floats:
@@ -109,8 +121,8 @@ def _pooled(mixture: Mixture, sound: Booleans, floor: Floor) -> Floats:
     if sound.any():
         return average(mixture.weights[sound], mixture.covariances[sound])
     pooled, overall = average(mixture.weights, mixture.covariances), overall_covariance(mixture.as_moments())
-    flat = floor.count_pinned(pooled)[0] > floor.count_pinned(overall)[0]
-    return _widen(pooled, overall, floor) if flat else pooled
+    flat = floor.count_pinned(pooled)[0] - floor.count_pinned(overall)[0]
+    return _widen(pooled, overall, floor, int(flat)) if flat > 0 else pooled
 
 
 def _relative(covariances: Floats, reference: Floats, floor: Floor) -> tuple[Floats, Floats]:
@@ -122,8 +134,8 @@ def _relative(covariances: Floats, reference: Floats, floor: Floor) -> tuple[Flo
     return ratios, np.linalg.inv(W) @ vectors
 
 
-def _widen(covariances: Floats, reference: Floats, floor: Floor) -> Floats:
-    """Give the covariances the reference's variance in the directions in which they are thin."""
+def _widen(covariances: Floats, reference: Floats, floor: Floor, most: Integers | int) -> Floats:
+    """Give the covariances the reference's variance in their thinnest directions, at `most` so many."""
     ratios, axes = _relative(covariances, reference, floor)
-    missing = np.where(ratios < _THIN, 1 - ratios, 0)
+    missing = np.where((ratios < _THIN) & (ratios.argsort().argsort() < most), 1 - ratios, 0)
     return covariances + (missing * axes if axes.ndim == 2 else axes * missing[:, None, :] @ axes.mT)

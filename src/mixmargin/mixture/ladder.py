@@ -68,7 +68,8 @@ class Ladder:
             above.verdict.sound,
         )
         first, second, costs = moves.cheap_merges(sample, model, mixture)
-        pair = costs.round(9).argmin()
+        # The last two components are, as a rule, the halves of one from this very fit.
+        pair = np.where(first == K - 1, np.inf, costs.round(9)).argmin()
         start = model.maximize(moves.rearrange(mixture, (first[pair], second[pair])))
         entry = attempt("", Climb(self._space.data, model, start), _MOST_STEPS, fit.verdict)
         return entry.verdict.beats(fit.verdict, 0) and self._offer(structure, K, entry.climb.mixture)

@@ -40,6 +40,7 @@ _HOPE, _LEAST_STEPS = 6, 5
 #: Moves tried for each way of splitting.
 _MOVES_EACH = 2
 _MOST_ROUNDS = 40
+_WIDE, _ROWS_PER_COLUMN = 16, 10
 #: A spike with more than this share of the rows is a feature of the data.
 _SLIGHT = 0.05
 _CONFIRMATIONS, _CONFIRMED_GAIN = 4, 1e-6
@@ -92,6 +93,8 @@ class Race:
         best = None
         for _ in range(_RETRIES if self._thorough else 1):
             heats = self._run_heats(starts)
+            if self._is_futile(heats[0]):
+                return heats[0].climb.mixture
             leader = None
             for entry in islice(_distinct(heats), _FINALISTS[self._thorough]):
                 leader = self.challenge(leader, entry.kind, entry.climb.mixture)
@@ -128,13 +131,24 @@ class Race:
         most, heats = _STARTS[self._thorough] * (2 if self._K == 2 else 1), []
         for kind, moments in islice(starts, most):
             heats.append(self._climb(kind, self._heat, self._model.maximize(moments), _HEAT_STEPS))
-            if _are_conclusive(heats):
+            if _are_conclusive(heats) or self._is_futile(heats[0]):
+                break
+            if len(heats) == _STARTS[False] and all(map(_is_mostly_collapsed, heats)):
+                self._thorough = False  # Columns are constant within groups; steps on the floor are dear.
                 break
         return heats
 
+    def _is_futile(self, first: Entry) -> bool:
+        """Tell whether wide covariances collapse for want of rows. Likelihoods then compare only overfit."""
+        n, d = self._space.data.n_rows, self._space.data.n_columns
+        wide = self._model.full and d >= _WIDE and n < _ROWS_PER_COLUMN * self._K * d
+        return wide and _is_mostly_collapsed(first)
+
     def challenge(self, best: Entry | None, kind: str, start: Mixture) -> Entry:
         """Run a start against the best so far, and return the winner."""
-        entry = self._climb(kind, self._final, start, _MOST_STEPS, best and best.verdict)
+        # A collapsing run soars past any target, so against a collapsed rival it gets only a few steps.
+        steps = _HEAT_STEPS if best and best.verdict.collapsed else _MOST_STEPS
+        entry = self._climb(kind, self._final, start, steps, best and best.verdict)
         self._finishers.append(entry)
         return entry if best is None or entry.verdict.beats(best.verdict, _TOLERANCE) else best
 
@@ -182,6 +196,10 @@ class Race:
         entry = attempt(kind, Climb(sample.data, self._model, start), max_steps, rival)
         self.record.append(entry.climb.rest().summary(kind, bool(entry.verdict.collapsed)))
         return entry
+
+
+def _is_mostly_collapsed(entry: Entry) -> bool:
+    return 2 * len(entry.verdict.collapsed) > len(entry.climb.mixture.weights)
 
 
 def _are_conclusive(heats: list[Entry]) -> bool:

@@ -24,7 +24,9 @@ _KMEANS_ROWS, _KMEANS_ROWS_EACH = 10_000, 200
 _BLOCK_CELLS = 1 << 18
 #: Sphering divides by no correlation eigenvalue below this, so that it does not blow up rounding.
 _LEAST_EIGENVALUE = 1e-6
-_SPHERED_COLUMNS = 256
+#: Beyond this many columns, sphering leaves k-means little but noise, and standardising inflates the
+#: columns that are nearly constant. Dividing by the range does neither (Milligan and Cooper 1988).
+_WIDE = 32
 _EFFORTS = ("k-means++", "kmeans", "breathing kmeans")
 
 
@@ -99,24 +101,21 @@ def automatic_starts(
     """Yield starts of several kinds in turn, since each kind has data on which it always goes wrong."""
     origin, scales = space.data.column_moments()[0], space.scales
     seeders: dict[str, Seeder] = {}
+    wide = len(scales) > _WIDE
 
     def metric_of(units: str) -> Floats:
-        if units == "sphered" and len(scales) <= _SPHERED_COLUMNS:
+        if units == "sphered":
             return sphering(sample, origin, scales)
         if units == "stretched":
             return np.exp(random.standard_normal(len(scales))) / scales
+        if units == "ranged":
+            return 1 / np.fmax(np.fmax.reduce(sample.X) - np.fmin.reduce(sample.X), scales)
         return np.full(len(scales), 1 / scales.max()) if units == "raw" else 1 / scales
 
     # Raw units would make the fit depend on them, which only some structures do anyway.
-    own = "standardised" if structure.follows_units else "raw"
-    kinds = [
-        ("sphered", 1),
-        ("standardised", 1),
-        ("stretched", 1),
-        (own, 0),
-        ("stretched", 0),
-        ("sphered", 0),
-    ]
+    own = "raw" if not structure.follows_units else "ranged" if wide else "standardised"
+    other = "ranged" if wide else "sphered"
+    kinds = [(other, 1), ("standardised", 1), ("stretched", 1), (own, 0), ("stretched", 0), (other, 0)]
     for units, effort in chain([(own, 2)], cycle(kinds)):
         if units not in seeders or units == "stretched":
             seeders[units] = Seeder(sample, origin, metric_of(units))

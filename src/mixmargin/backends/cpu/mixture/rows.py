@@ -19,8 +19,10 @@ Result = TypeVar("Result")
 
 #: A task's size in multiply-adds: enough to repay waking a thread, few enough to share out evenly.
 _LEAST_WORK, _MOST_WORK, _TASKS = 8e6, 2e8, 8
-#: The most cells that a task may copy (float32 rows, or rows that are picked out) or sort.
+#: The most cells that a task may copy (float32 rows, or rows that are picked out).
 _TASK_CELLS = 1 << 20
+#: Samples are drawn from a pool of at least this many rows, which is drawn from blocks of so many cells.
+_POOL_ROWS, _POOL_CELLS = 50_000, 1 << 18
 #: How many times longer a row with gaps takes than a complete one.
 _GAP_COST = 10
 _NO_WEIGHTS = np.empty(0)
@@ -36,7 +38,8 @@ class Rows:
         self.has_gaps = math.isnan(np.vdot(X, X))
         self._complete, self._gapped = _sort_by_gaps(X) if self.has_gaps else (None, np.empty(0, np.intp))
         self._columns: tuple[Floats, Floats] | None = None
-        self._lined_up: tuple[Floats, Floats, Floats] | None = None
+        self._pool: tuple[Floats, Floats, Floats] = (_NO_WEIGHTS, _NO_WEIGHTS, _NO_WEIGHTS)
+        self._pool_size = 0
 
     def expected_moments(self, gaussians: Gaussians, *, full: bool) -> Moments:
         """Take the E step."""
@@ -127,18 +130,26 @@ class Rows:
 
     def sample(self, size: int) -> tuple[Floats, Floats]:
         """Return at most `size` rows, with weights that make them stand for all."""
-        columns, step = self.column_moments(), max(_TASK_CELLS // self.n_columns, 16 * size)
+        pool = min(self.n_rows, max(_POOL_ROWS, 2 * size))
+        if pool > self._pool_size:
+            self._pool, self._pool_size = self._line_up(pool), pool
+        return thin(*self._pool, size)
+
+    def _line_up(self, pool: int) -> tuple[Floats, Floats, Floats]:
+        """Line up all the rows or, to bound the memory, about `pool` of them thinned block by block."""
+        columns = self.column_moments()
 
         def lined_up(rows: slice) -> tuple[Floats, Floats, Floats]:
             return line_up(self._X[rows].astype(np.float64, copy=False), self._weights_of(rows), *columns)
 
-        if self.n_rows > step:
-            parts = self._team.map(lambda rows: thin(*lined_up(rows), size), spans(self.n_rows, step))
-            X, weights = map(np.concatenate, zip(*parts, strict=True))
-            return thin(*line_up(X, weights, *columns), size)
-        if self._lined_up is None:
-            self._lined_up = lined_up(slice(None))
-        return thin(*self._lined_up, size)
+        def thinned(rows: slice) -> tuple[Floats, Floats]:
+            return thin(*lined_up(rows), math.ceil(pool * (rows.stop - rows.start) / self.n_rows))
+
+        if pool == self.n_rows:
+            return lined_up(slice(None))
+        parts = self._team.map(thinned, spans(self.n_rows, max(1, _POOL_CELLS // self.n_columns)))
+        X, weights = map(np.concatenate, zip(*parts, strict=True))
+        return line_up(X, weights, *columns)
 
     def _columns_about(self, origin: Floats) -> tuple[Floats, Floats]:
         if self._complete is None:
