@@ -108,6 +108,12 @@ def test_units_do_not_decide_whether_a_row_with_gaps_is_flagged():
     assert_array_equal(one_gaussian().fit(X * units).predict(new * units), [1, 1, -1, -1])
 
 
+def test_a_column_with_one_value_does_not_stop_the_folds():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    X[1:, 2] = np.nan
+    assert_array_equal(one_gaussian().fit(X).predict([[0, 0, np.nan], [6, 0, np.nan]]), [1, -1])
+
+
 @pytest.mark.parametrize("rate", [0, 0.6, "1%"])
 def test_a_bad_rate_is_named(rate):
     with pytest.raises(ValueError, match="false_alarm_rate must be"):

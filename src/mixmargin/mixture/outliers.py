@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Booleans, Floats, Integers, MatrixLike
 from mixmargin.backends.moments import as_matrices
 from mixmargin.mixture.gaussian import GaussianMixture
 from mixmargin.mixture.layouts import from_public
@@ -92,7 +92,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         with progress_bar("Held-out scores", shown=self.verbose) as report:
             for fold in range(n_folds):
                 report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
-                mixture = _fit_fold(rows[folds != fold], search.best_estimator_, options)
+                mixture = _fit_fold(rows, folds != fold, search.best_estimator_, options)
                 scores[folds == fold] = _scores(mixture, rows[folds == fold])
         self.mixture_, self.held_out_scores_ = search.best_estimator_, scores
         self.offset_ = _threshold(scores, rate)
@@ -137,8 +137,13 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         return check_rows(self, X, reset=False, allow_nan=True)
 
 
-def _fit_fold(rows: Floats, chosen: GaussianMixture, options: dict[str, Any]) -> GaussianMixture:
+def _fit_fold(
+    rows: Floats, kept: Booleans, chosen: GaussianMixture, options: dict[str, Any]
+) -> GaussianMixture:
     """Fit the chosen kind of mixture afresh: a start from its parameters would remember the held-out rows."""
+    # No column may be left empty, so the few rows that fill one are kept as well.
+    present = ~np.isnan(rows)
+    rows = rows[kept | present[:, ~present[kept].any(axis=0)].any(axis=1)]
     size = min(chosen.n_components, len(rows))
     return GaussianMixture(size, covariance_type=chosen.covariance_type, **options).fit(rows)
 
