@@ -70,6 +70,7 @@ SPELLINGS = {
     "export details": "Year:,2024,\nSource:,field work,\n" + CLEAN,
     "comments": "# a, b\n# c\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
+    "rule under the header": HEADER + "\n,-,---\n" + BODY,
     "group names": "Place,Body,\n" + CLEAN,
     "spaces around cells": CLEAN.replace(",", " , "),
     "spaces around quotes": CLEAN.replace("Bonn,", '"Bonn" ,').replace(",1.8", ', "1.8"'),
@@ -106,6 +107,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         ("kind,400,410\na,4,5\nb,2,3\na,1,1\nb,0,2\n", ["kind", "400", "410"]),
         ("label,text\nham,hello there\nspam,win now\nham,see you\n", ["label", "text"]),
         ("ham,hello there\nspam,win now\nham,see you\n", ["column1", "column2"]),
+        ("a,y\na,p\nb,q\na,q\nb,p\n", ["a", "y"]),
         ("1,2\n3,4\n5,7\n", ["column1", "column2"]),
         ("x,x,\n1,2,3\n3,4,5\n", ["x", "x_2", "column3"]),
         ("Heights\nx\n1\n2\n", ["x"]),
@@ -113,6 +115,10 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
 )
 def test_the_header_is_told_from_data(read, content, names):
     assert read(content).names == names
+
+
+def test_a_few_numbers_that_add_up_are_no_totals_row(read):
+    assert read("x\n0\n1\n2\n3\n").column("x").numbers.tolist() == [0, 1, 2, 3]
 
 
 def test_a_single_column_may_have_decimal_commas(read):

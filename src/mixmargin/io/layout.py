@@ -111,7 +111,10 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
         notation = Notation.seen_in(cells, default=None if dialect.separator == ";" else ".")
     headings = _headings(rows[top], width, below) if has_header else [""] * width
     title_rows = sum(number < top for number in rows)
-    return Layout(dialect, tuple(headings), title_rows, top + has_header, frozenset(numeric), notation)
+    # A row of dashes under the header is a rule, or stands for units.
+    is_ruled = has_header and top + 1 in rows and not "".join(rows[top + 1]).strip("-= ")
+    first_row = top + has_header + is_ruled
+    return Layout(dialect, tuple(headings), title_rows, first_row, frozenset(numeric), notation)
 
 
 def _readable_rows(lines: Sequence[str], dialect: Dialect) -> list[Row]:
@@ -196,14 +199,21 @@ def _top_row(rows: dict[int, Row], width: int, numeric: set[int]) -> int:
 
 
 def _is_header(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
-    if not below or len(row) != len(below[0]):
+    if not below:
+        return not _is_mostly_numbers(row)
+    if len(row) != len(below[0]):
         return True
     if not _holds_data(row, numeric) and not all(is_gap(row[position]) for position in numeric):
         return True
     # There is no word above a number, so look at the other columns: a name does not recur as a value.
     tops = {place: cell.strip() for place, cell in enumerate(row) if place not in numeric and cell.strip()}
     counts = {place: Counter(other[place].strip() for other in below) for place in tops}
-    if any(top in counts[place] for place, top in tops.items()):
+    is_new_level = any(
+        tops[place] not in levels and len(levels) > 1 and min(levels.values()) > 1
+        for place, levels in counts.items()
+    )
+    recurring = sum(top in counts[place] for place, top in tops.items())
+    if recurring > is_new_level:
         return False
     if not numeric:
         return True
@@ -212,7 +222,6 @@ def _is_header(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
     steps = {second - first for first, second in itertools.pairwise(names)}
     if len(names) < len(numeric) or len(steps) != 1 or min(steps) <= 0 or row in below:
         return False
-    is_new_level = any(len(levels) > 1 and min(levels.values()) > 1 for levels in counts.values())
     return is_new_level or (names[:2] == [0, 1] and not tops) or names[0] in _YEARS or len(names) > _LONG_RUN
 
 

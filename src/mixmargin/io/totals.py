@@ -9,6 +9,8 @@ from mixmargin.prepare.table import Table
 
 _CAPTION = re.compile(r"(?i)\s*(grand |sub-?)?(totals?|totale|sum|summe|gesamt|average|mean)\s*:?\s*")
 _LEAST_ROWS = 4
+#: Fewer numbers than this add up by chance, as 0, 1, 2, 3 do.
+_LEAST_TERMS = 8
 _ROUNDING = 1e-3
 
 
@@ -35,7 +37,7 @@ def _is_captioned(table: Table) -> bool:
 
 
 def _holds_sums(table: Table) -> bool:
-    sums = others = 0
+    sums = others = terms = 0
     for column in table.columns:
         try:
             values = column.numbers if column.is_numeric else None
@@ -46,9 +48,9 @@ def _holds_sums(table: Table) -> bool:
         last, above = values[-1], np.nan_to_num(values[:-1])
         # A sum of a single term, or of terms that cancel as in a centred column, is no evidence.
         if abs(last) > np.abs(above).max() and abs(above.sum() - last) <= _ROUNDING * abs(last):
-            sums += 1
+            sums, terms = sums + 1, terms + int(np.count_nonzero(above))
         else:
             others += 1
         if others > sums + _LEAST_ROWS:
             break
-    return sums > others or sums > 1
+    return terms >= _LEAST_TERMS and (sums > others or sums > 1)

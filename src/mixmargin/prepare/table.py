@@ -1,6 +1,7 @@
 """A table in memory: named columns of equal length."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,12 +19,12 @@ from mixmargin.prepare.wording import listed, quoted
 def column_names(headings: Sequence[str]) -> list[str]:
     """Return distinct names for a header's cells: ``column3`` for a blank, ``x_2`` for a second x."""
     names: dict[str, None] = {}
+    copies: Counter[str] = Counter()
     for position, heading in enumerate(headings, 1):
         name = stem = " ".join(heading.split()) or f"column{position}"
-        copies = 1
         while name in names:
-            copies += 1
-            name = f"{stem}_{copies}"
+            copies[stem] += 1
+            name = f"{stem}_{copies[stem] + 1}"
         names[name] = None
     return list(names)
 
@@ -102,9 +103,9 @@ class Table:
 
     def lacks(self, names: Sequence[str]) -> ValueError:
         """Return the error for columns that are not here."""
-        return ValueError(
-            f"{self.name} has no column {listed(map(quoted, names))}; its columns are {listed(self.names)}"
-        )
+        hint = "" if any(self.headings) else " (no header was found; pass --header if the first row is one)"
+        absent = listed(map(quoted, names))
+        return ValueError(f"{self.name} has no column {absent}; its columns are {listed(self.names)}{hint}")
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
