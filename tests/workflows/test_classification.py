@@ -11,7 +11,7 @@ import mixmargin as mm
 from mixmargin import workflows
 from mixmargin.io import read_batches
 from mixmargin.prepare import Choice, Preparation
-from mixmargin.workflows import classification, prediction, tuning
+from mixmargin.workflows import learning, prediction, tuning
 from mixmargin.workflows.scores import Scores
 
 POINTS, RING = make_circles(120, noise=0.05, factor=0.4, random_state=0)
@@ -28,21 +28,26 @@ def test_raw_tumour_measurements_are_classified_as_well_as_scaled_ones():
 
 @pytest.mark.parametrize("small_table", [1000, 50])
 def test_no_held_out_row_reaches_the_scaling_or_the_search(monkeypatch, small_table):
-    monkeypatch.setattr(classification, "SMALL_TABLE", small_table)
-    learned, searched, scored = [], [], []
-    fit, search, predict = Preparation.fit, tuning.Recipe.search, classification._Learner.predict
-    monkeypatch.setattr(Preparation, "fit", lambda *given: learned.append(set(given[2])) or fit(*given))
-    monkeypatch.setattr(
-        tuning.Recipe, "search", lambda *given: searched.append(len(given[2])) or search(*given)
-    )
-    monkeypatch.setattr(
-        classification._Learner, "predict", lambda *given: scored.append(set(given[2])) or predict(*given)
-    )
-    workflows.classify(CIRCLES, "ring", kernel="linear")
-    assert len(scored) == (5 if small_table > 120 else 1)
-    for training, tuned, held_out in zip(learned, searched, scored, strict=False):
-        assert (training & held_out, len(training), tuned) == (set(), 96, 96)
-    assert learned[-1] == set(range(120))
+    monkeypatch.setattr(learning, "SMALL_TABLE", small_table)
+    calls = []
+
+    def spy(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.append((name, given[2])) or real(*given))
+
+    spy(Preparation, "fit"), spy(tuning.Recipe, "tune"), spy(learning.Learner, "_predict")
+    result = workflows.classify(CIRCLES, "ring", kernel="linear")
+    tests = [calls[place - 2 : place + 1] for place, (name, _) in enumerate(calls) if name == "_predict"]
+    assert len(tests) == (5 if small_table > 120 else 1)
+    for (_, prepared), (_, tuned), (_, held_out) in tests:
+        assert (set(prepared) & set(held_out), len(prepared), len(tuned)) == (set(), 96, 96)
+    assert result.model.estimator.shape_fit_[0] == 120
+
+
+def test_records_entered_several_times_do_not_make_noise_look_learnable():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(80, 5))).assign(y=random.permutation(80) % 2)
+    assert workflows.classify(pd.concat([noise] * 3), "y").summary.facts["accuracy"] < 0.7
 
 
 def test_categories_gaps_and_rows_without_a_class_are_handled():
@@ -94,7 +99,7 @@ def test_a_target_that_holds_no_classes_is_refused(target, message):
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(0, 9))
 def test_each_row_is_held_out_once_and_every_class_stays_in_training(classes, seed):
     classes = np.array(classes)
-    splits = tuning.stratified_splits(classes, seed)
+    splits = tuning.stratified_splits(np.ones((len(classes), 1)), classes, seed)
     held_out = sorted(row for _, rows in splits for row in rows)
     assert held_out == np.flatnonzero(np.bincount(classes)[classes] > 1).tolist()
     assert all(set(classes[training]) == set(classes) for training, _ in splits)

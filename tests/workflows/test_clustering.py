@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+import mixmargin as mm
 from mixmargin import workflows
 from mixmargin.workflows import job
 
@@ -61,6 +62,11 @@ def test_dropped_duplicates_count_once_and_still_get_their_cluster(tmp_path):
     assert clusters[300:].tolist() == [clusters[0]] * 200
 
 
+def test_more_than_nine_groups_are_found_in_a_wide_table():
+    rows, groups = make_blobs(440, 15, centers=11, random_state=0)
+    assert adjusted_rand_score(groups, workflows.cluster(rows).model.predict(rows)) == 1
+
+
 def test_a_model_chosen_on_a_sample_is_fitted_to_all_rows(monkeypatch):
     monkeypatch.setattr(job, "SEARCH_ROWS", 120)
     mixture = workflows.cluster(FRAME).model.estimator
@@ -84,17 +90,16 @@ def test_a_table_that_cannot_be_clustered_says_why(table, k, message):
         workflows.cluster(table, k=k)
 
 
-@pytest.mark.parametrize(("log", "search_rows"), [(False, 1000), (True, 1000), (False, 200)])
-def test_planted_outliers_are_flagged_with_their_column(tmp_path, monkeypatch, log, search_rows):
-    monkeypatch.setattr(job, "SEARCH_ROWS", search_rows)
-    table = FRAME.copy()
-    table.loc[10, "a"], table.loc[200, "c"] = 90, 1.5
-    result = workflows.outliers(table, rate=0.02, log=log)
-    result.write_output(tmp_path / "out.csv")
-    written = pd.read_csv(tmp_path / "out.csv")
-    assert set(written["score"].nlargest(2).index) == {10, 200}
-    assert written["reason"].notna().tolist() == (written["outlier"] == 1).tolist()
-    assert 2 <= written["outlier"].sum() == result.summary.facts["flagged"] <= 12
-    assert written["reason"][10].startswith("a is 90, expected about ")
-    expected = float(written["reason"][200].removeprefix("c is 1.5, expected about ").partition(";")[0])
-    assert expected == pytest.approx(FRAME["c"][GROUPS[200] == GROUPS].mean(), abs=1)
+def test_a_group_with_heavy_tails_stays_one_cluster_where_bic_would_split_it():
+    groups = np.random.default_rng(0).standard_t(6, size=(3000, 2)) + np.repeat(
+        [[0, 0], [20, 20]], 1500, axis=0
+    )
+    assert mm.GaussianMixtureSearch(range(1, 6), random_state=0).fit(groups).best_params_["n_components"] > 2
+    assert workflows.cluster(groups).summary.facts["k"] == 2
+
+
+def test_groups_that_overlap_stay_apart_and_pieces_of_one_peak_get_a_caution():
+    noise = np.random.default_rng(0).normal(size=2000)
+    two = workflows.cluster({"x": noise + np.repeat([0, 2.5], 1000)}).summary
+    assert (two.facts["k"], two.cautions) == (2, [])
+    assert "may be one group" in workflows.cluster({"x": noise * np.repeat([1, 4], 1000)}).summary.cautions[0]

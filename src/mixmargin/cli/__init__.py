@@ -3,6 +3,8 @@
 The modules here import the library only inside their commands, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -49,6 +51,11 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Any failure is one line on standard error."""
+    if arguments is None:
+        # The process is ours. Searching the libraries' objects for cycles, again and again as they are
+        # imported and once more at the end, would be a quarter of a small job's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():

@@ -13,7 +13,7 @@ def cluster(
     context: Context,
     file: TableFile,
     *,
-    k: Annotated[int | None, Option(min=1, metavar="K", help="How many clusters. Default: by BIC.")] = None,
+    k: Annotated[int | None, Option(min=1, metavar="K", help="How many clusters. Default: chosen.")] = None,
     log: Logarithms = False,
     drop_duplicates: Annotated[bool, Option("--drop-duplicates", help="Count equal rows once.")] = False,
     outputs: Outputs,

@@ -52,8 +52,8 @@ def criterion(search: Any, name: str | None = None, *, ax: Axes | None = None) -
         rows = results["covariance_type"] == kind
         entries += ax.plot(sizes[rows], values[rows], color=colour, marker=marker(number), ms=4.5, label=kind)
     ax.plot(sizes[search.best_index_], values[search.best_index_], **_RING)
-    legend(ax, [*entries, key("chosen", **_RING)])
-    return _label(ax, "number of clusters", _CRITERIA[name])
+    legend(ax, [*entries, key("best", **_RING)])
+    return _label(ax, "number of components", _CRITERIA[name])
 
 
 def elbow(

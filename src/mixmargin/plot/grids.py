@@ -91,7 +91,8 @@ def _grid(
     if len(columns) > _MOST_WRITTEN_COLUMNS or len(rows) > _MOST_WRITTEN_ROWS:
         ax.figure.colorbar(image, ax=ax)
         return
+    size = "large" if values.size <= 9 else "medium" if max(values.shape) <= 7 else "x-small"
     brightness = image.to_rgba(values)[..., :3] @ (0.3, 0.59, 0.11)
     for row, column in np.argwhere(~np.isnan(values)):
         ink = INK if brightness[row, column] > 0.55 else "white"
-        ax.text(column, row, write(row, column), color=ink, ha="center", va="center", fontsize="small")
+        ax.text(column, row, write(row, column), color=ink, ha="center", va="center", fontsize=size)

@@ -1,34 +1,30 @@
 """From a table with a column of classes to a tuned SVM, and an honest estimate of its accuracy."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mixmargin.arrays import Integers, Matrix
 from mixmargin.errors import NotSeparableError
 from mixmargin.io.libsvm_data import LABEL
 from mixmargin.io.tables import as_table
 from mixmargin.parameters import check_choice
-from mixmargin.prepare import Choice, Preparation, Role, Table, TableModel, assign_roles
+from mixmargin.prepare import Choice, Role, Table, TableModel, assign_roles
 from mixmargin.prepare.columns import Column
-from mixmargin.prepare.labels import Labels, look_up
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import counted, figure, listed, quoted, share
 from mixmargin.progress import Report, silent
-from mixmargin.svm import SVC, SVCSearch
 from mixmargin.workflows.job import Job, nothing_to_use
+from mixmargin.workflows.learning import SMALL_TABLE, Fit, Learner
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result
 from mixmargin.workflows.scores import Scores
 from mixmargin.workflows.summary import Picture, Section, Summary
-from mixmargin.workflows.tuning import N_FOLDS, Recipe, stratified_splits
+from mixmargin.workflows.tuning import Recipe
 
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 MOST_CLASSES = 200
-#: Up to this many rows a fifth is too few to judge by, so each fifth is held out in turn.
-SMALL_TABLE = 1000
 #: A kernel fit's time grows with the square of the rows. Beyond this many the default is linear.
 KERNEL_ROWS = 300_000
 #: No column tells this much about a real outcome, unless it was derived from it.
@@ -76,12 +72,14 @@ def classify(
         raise ValueError(f"{error}; pass --text COLUMN to use words") if having(roles, Role.TEXT) else error
     is_linear = having(roles, Role.WORDS, Role.SPARSE) or len(table) > KERNEL_ROWS
     kernel = check_choice("kernel", kernel or ("linear" if is_linear else "rbf"), KERNELS)
+    if hard and kernel == "sigmoid":
+        raise ValueError("the sigmoid kernel has no hard margin; choose another kernel, or leave out --hard")
     settings = {"target": column.name, "kernel": kernel, "hard": hard, "probability": probability}
     job = Job("classify", table, roles, settings | {"balanced": balanced, "choice": choice, "seed": seed})
 
-    learner = _Learner(job, column.labels, Recipe(kernel, hard, balanced, seed), probability)
+    learner = Learner(job, column.labels, Recipe(kernel, hard, probability, balanced, seed))
     try:
-        scores, fit = _evaluate_and_fit(learner, progress)
+        scores, fit = learner.test_and_fit(progress)
     except NotSeparableError as error:
         raise NotSeparableError(
             f"the classes of {quoted(column.name)} overlap, so no {kernel} boundary has a hard margin; "
@@ -111,89 +109,30 @@ def _target_column(table: Table, target: str | None) -> Column:
     return column
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """A classifier, what it was fitted to, and the search that chose its parameters."""
-
-    preparation: Preparation
-    classifier: SVC
-    inputs: Matrix
-    labels: Any
-    tuning: tuple[SVCSearch | None, int]
-
-
-@dataclass(frozen=True)
-class _Learner:
-    """The whole procedure, from raw rows to a classifier, which sees only the rows that it is given."""
-
-    job: Job
-    target: Labels
-    recipe: Recipe
-    probability: bool
-
-    def fit(self, rows: Integers, tuning: tuple[SVCSearch | None, int] | None = None) -> _Fit:
-        preparation = Preparation.fit(self.job.table, self.job.roles, rows)
-        inputs, classes = preparation.transform(self.job.table, rows), self.target.codes[rows]
-        tuning = tuning or self.recipe.search(inputs, classes)
-        labels = np.array(self.target.levels)[classes]
-        classifier = self.recipe.classifier(tuning[0], probability=self.probability).fit(inputs, labels)
-        return _Fit(preparation, classifier, inputs, labels, tuning)
-
-    def predict(self, fit: _Fit, rows: Integers) -> Integers:
-        labels = fit.classifier.predict(fit.preparation.transform(self.job.table, rows))
-        distinct, places = np.unique(labels, return_inverse=True)
-        return look_up(distinct.tolist(), self.target.levels)[places]
-
-
-def _evaluate_and_fit(learner: _Learner, progress: Report) -> tuple[Scores, _Fit]:
-    classes = learner.target.codes
-    rows = np.flatnonzero(classes >= 0)
-    is_small = len(rows) <= SMALL_TABLE
-    splits = stratified_splits(classes[rows], learner.recipe.seed)[: N_FOLDS if is_small else 1]
-    true, predicted = [], []
-    for done, (training, held_out) in enumerate(splits):
-        progress(done / (len(splits) + 1), "tuning and testing")
-        fit = learner.fit(rows[training])
-        true.append(classes[rows[held_out]])
-        predicted.append(learner.predict(fit, rows[held_out]))
-    progress(len(splits) / (len(splits) + 1), "fitting all rows")
-    scores = Scores.of(learner.target.levels, np.concatenate(true), np.concatenate(predicted))
-    return scores, learner.fit(rows, None if is_small else fit.tuning)
-
-
-def _summary(job: Job, target: Column, scores: Scores, fit: _Fit) -> Summary:
-    classifier, (search, tuning_rows) = fit.classifier, fit.tuning
+def _summary(job: Job, target: Column, scores: Scores, fit: Fit) -> Summary:
     counts, n_rows = target.labels.counts(), len(fit.labels)
     commonest, baseline = target.labels.levels[counts.argmax()], counts.max() / n_rows
-    low, high = scores.interval
     finding = (
-        f"Held-out accuracy {share(scores.accuracy)}: the model got {target.name} right that often, on "
+        f"Held-out accuracy {share(scores.accuracy)}: how often the model got {target.name} right, on "
         f"{counted(scores.n_rows, 'row')} that it had not seen. "
         f"Always answering {quoted(commonest)} would get {share(baseline)}."
     )
     part = "Each fifth of the rows in turn" if n_rows <= SMALL_TABLE else "A fifth of the rows"
+    low, high = scores.interval
     held_out = [
         f"{part} was held out, from scaling and tuning too. "
         f"With 95% confidence the accuracy is {share(low)} to {share(high)}.",
         "Recall is the share of a class that was found; precision, how often that answer was right.",
     ]
-    parameters = {"C": classifier.C} | (search.best_params_ if search else {})
-    chosen = ", ".join(f"{name} = {figure(value)}" for name, value in parameters.items())
+    kernel, n_support, tuning = fit.classifier.kernel, len(fit.classifier.support_), fit.tuning
+    chosen = ", ".join(f"{name} = {figure(value)}" for name, value in tuning.parameters.items())
+    tuned = f", tuned by cross-validation on {counted(tuning.n_rows, 'row')}" if tuning.search else ""
     described = [
-        f"A support vector machine: {classifier.kernel} kernel, {chosen}"
-        + (f", tuned by cross-validation on {counted(tuning_rows, 'row')}." if search else "."),
-        f"It is fitted to all {n_rows:,} rows, of which {len(classifier.support_):,} are support vectors.",
+        f"A support vector machine: {kernel} kernel, {chosen}{tuned}.",
+        f"It is fitted to all {n_rows:,} rows, of which {n_support:,} are support vectors.",
     ]
-    proof = proof_of(classifier)
-    unlabelled = len(job.table) - n_rows
-    remarks = (
-        [f"Not learned from, having no {target.name}: {counted(unlabelled, 'row')}."] if unlabelled else []
-    )
-    if gappy := [n.name for n in fit.preparation.numbers if np.isnan(job.table.column(n.name).numbers).any()]:
-        remarks.append(f"Gaps are filled with the median in: {listed(gappy, 12)}.")
-    if having(job.roles, Role.TEXT):
-        remarks.append("Pass --text COLUMN to use the words of a text column.")
-    facts = {"target": target.name, **scores.facts(), "baseline": baseline, "kernel": classifier.kernel}
+    proof = proof_of(fit.classifier)
+    facts = {"target": target.name, **scores.facts(), "baseline": baseline, "kernel": kernel}
     return Summary(
         f"Predicting {target.name} in {job.table.name}",
         finding,
@@ -201,35 +140,37 @@ def _summary(job: Job, target: Column, scores: Scores, fit: _Fit) -> Summary:
             Section("Held-out results", held_out, scores.grid()),
             Section("The model", described),
             proof.section,
-            job.data_section(fit.preparation, remarks),
+            job.data_section(fit.preparation, list(_remarks(job, target, fit))),
         ],
-        facts | parameters | {"support_vectors": len(classifier.support_)} | proof.facts,
+        facts | tuning.parameters | {"support_vectors": n_support} | proof.facts,
         [*proof.cautions, *_cautions(job, scores, baseline)],
         partial(_pictures, scores, fit),
     )
 
 
-def _cautions(job: Job, scores: Scores, baseline: float) -> list[str]:
-    cautions = []
+def _remarks(job: Job, target: Column, fit: Fit) -> Iterator[str]:
+    if unlabelled := len(job.table) - len(fit.labels):
+        yield f"Not learned from, having no {target.name}: {counted(unlabelled, 'row')}."
+    if gappy := [n.name for n in fit.preparation.numbers if np.isnan(job.table.column(n.name).numbers).any()]:
+        yield f"Gaps are filled with the median in: {listed(gappy, 12)}."
+    if having(job.roles, Role.TEXT):
+        yield "Pass --text COLUMN to use the words of a text column."
+
+
+def _cautions(job: Job, scores: Scores, baseline: float) -> Iterator[str]:
+    labels = np.array([quoted(label) for label in scores.classes])
     if not job.settings["balanced"]:
         if scores.interval[0] <= baseline:
-            cautions.append("The model is not clearly better than always giving the commonest answer.")
-        if missed := [
-            label for label, recall in zip(scores.classes, scores.recall, strict=True) if recall < 0.5
-        ]:
-            cautions.append(f"Most rows of {listed(map(quoted, missed), 5)} are missed; --balanced may help.")
+            yield "The model is not clearly better than always giving the commonest answer."
+        if len(missed := labels[scores.recall < 0.5]):
+            yield f"Most rows of {listed(missed, 5)} are missed; --balanced may help."
     if scores.accuracy == 1 and scores.n_rows >= _PERFECT_ROWS:
-        cautions.append("Not one error: check that no column gives the answer away, and --ignore it if so.")
-    if single := [
-        label for label, recall in zip(scores.classes, scores.recall, strict=True) if np.isnan(recall)
-    ]:
-        cautions.append(
-            f"Too few rows to test: {listed(map(quoted, single), 5)}. Check for a misspelt class."
-        )
-    return cautions
+        yield "Not one error: check that no column gives the answer away, and --ignore it if so."
+    if len(untested := labels[np.isnan(scores.recall)]):
+        yield f"Too few rows to test: {listed(untested, 5)}. Check for a misspelt class."
 
 
-def _pictures(scores: Scores, fit: _Fit) -> list[Picture]:
+def _pictures(scores: Scores, fit: Fit) -> list[Picture]:
     from mixmargin import plot
 
     inputs, names = fit.inputs, fit.preparation.features
@@ -243,7 +184,8 @@ def _pictures(scores: Scores, fit: _Fit) -> list[Picture]:
         ),
         Picture(caption, partial(plot.boundary, fit.classifier, inputs, fit.labels, names=names)),
     ]
-    if search := fit.tuning[0]:
+    if search := fit.tuning.search:
         caption = "The cross-validated score of each setting that was tried. The chosen one is framed."
-        pictures.append(Picture(caption, partial(plot.search_heatmap, search)))
+        size = (6.4, 4.2 if "gamma" in search.best_params_ else 1.3)
+        pictures.append(Picture(caption, partial(plot.search_heatmap, search), size))
     return pictures

@@ -22,7 +22,7 @@ MOST_GROUPS = 256
 _SAMPLE_SIZE = 200_000
 #: Flat areas and burnt-out skies have one exact colour. This variance, in steps squared, keeps a
 #: segment from shrinking onto it.
-_PIXEL_NOISE = 4.0
+_PIXEL_NOISE = 25.0
 _PREVIEW_SIDE = 900
 
 

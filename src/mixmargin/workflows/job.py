@@ -21,6 +21,8 @@ from mixmargin.workflows.summary import Section, Summary, plain_data
 MOST_MEASUREMENTS = 500
 #: A mixture's size and shape are chosen on at most this many rows.
 SEARCH_ROWS = 20_000
+#: With more columns than this, a search that went on to dozens of components would take minutes.
+_FEW_COLUMNS = 12
 
 _LEFT_OUT_AS = {
     Role.IDENTIFIER: "Left out as identifiers (--columns overrules this)",
@@ -138,9 +140,17 @@ class Measurements:
         return np.union1d(places, first_values[np.isnan(self.values[places]).all(axis=0)])
 
     @property
+    def sizes(self) -> range | None:
+        """The numbers of components to try first. None lets the search go on while more fit better."""
+        return None if self.values.shape[1] <= _FEW_COLUMNS else range(1, 10)
+
+    @property
     def shapes(self) -> list[str]:
-        """The covariance types to try: those whose fit does not change with the columns' units."""
-        return ["full", "tied", "diag"] if self.values.shape[1] > 1 else ["full", "tied"]
+        """The covariance types to try: those that the rows can support, and that units do not affect."""
+        n_rows, n_columns = self.values.shape
+        if n_columns == 1:
+            return ["full", "tied"]
+        return ["full", "tied", "diag"] if n_rows > 2 * n_columns else ["diag"]
 
     @property
     def axis_names(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mixmargin.arrays import Integers, Matrix
+from mixmargin.backends import distinct_rows, open_device
 from mixmargin.svm import SVC, SVCSearch
 
 #: The rows to learn from, and the rows to score.
@@ -19,6 +20,7 @@ TUNING_ROWS = 4000
 LINEAR_TUNING_ROWS = 20_000
 #: A subsample keeps at least this many rows of each class that has them.
 _LEAST_PER_CLASS = 50
+_LEAST_DISTINCT, _MOST_CONFLICTS = 50, 0.05
 
 
 def _ranks(classes: Integers, seed: int) -> tuple[Integers, Integers]:
@@ -28,13 +30,37 @@ def _ranks(classes: Integers, seed: int) -> tuple[Integers, Integers]:
     return order, np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
 
 
-def stratified_splits(classes: Integers, seed: int) -> list[Split]:
-    """Deal each class's rows to the folds in turn. The only row of a class is never held out."""
+def stratified_splits(inputs: Matrix, classes: Integers, seed: int) -> list[Split]:
+    """Deal each class's rows to the folds in turn, with copies of a row going where it goes.
+
+    The only row of a class is never held out.
+    """
+    originals, owners = _originals(inputs, classes)
+    classes = classes[originals]
     order, _ = _ranks(classes, seed)
     order = order[np.bincount(classes)[classes[order]] > 1]
     folds = np.full(len(classes), -1)
     folds[order] = np.arange(len(order)) % N_FOLDS
+    folds = folds[owners]
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
+
+
+def _originals(inputs: Matrix, classes: Integers) -> tuple[Integers, Integers]:
+    """Return the rows that are no copy of another, and each row's place among them.
+
+    A record that was entered twice must not be learned once and tested once. But where the columns
+    allow only a few rows, or equal rows often differ in class, they are separate cases that coincide.
+    """
+    with open_device("cpu", None) as team:
+        equal = distinct_rows(inputs, team)
+    n_copies = len(classes) - len(equal.first)
+    n_conflicts = (classes != classes[equal.first][equal.inverse]).sum()
+    counts = np.bincount(classes)
+    is_testable = np.bincount(classes[equal.first], minlength=len(counts)) >= counts.clip(max=2)
+    is_varied = len(equal.first) >= _LEAST_DISTINCT and is_testable.all()
+    if n_copies and is_varied and n_conflicts <= _MOST_CONFLICTS * n_copies:
+        return equal.first, equal.inverse
+    return np.arange(len(classes)), np.arange(len(classes))
 
 
 def subsample(classes: Integers, size: int, seed: int) -> Integers:
@@ -45,20 +71,31 @@ def subsample(classes: Integers, size: int, seed: int) -> Integers:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """C and any gamma, with the search that chose them, if there was a choice, and the rows that it saw."""
+
+    parameters: dict[str, Any]
+    search: SVCSearch | None = None
+    n_rows: int = 0
+
+
+@dataclass(frozen=True)
 class Recipe:
     """What the user fixed about the classifier; a search settles the rest."""
 
     kernel: str
     hard: bool
+    probability: bool
     balanced: bool
     seed: int
 
-    def search(self, inputs: Matrix, classes: Integers) -> tuple[SVCSearch | None, int]:
-        """Cross-validate C and gamma, and say on how many rows. None where there is nothing to choose."""
+    def tune(self, inputs: Matrix, classes: Integers) -> Tuning:
+        """Cross-validate C and gamma, on a subsample if there are many rows."""
         rows = subsample(classes, LINEAR_TUNING_ROWS if self.kernel == "linear" else TUNING_ROWS, self.seed)
-        splits = stratified_splits(classes[rows], self.seed)
+        inputs, classes = inputs[rows], classes[rows]
+        splits = stratified_splits(inputs, classes, self.seed)
         if not splits or (self.hard and self.kernel == "linear"):
-            return None, 0
+            return Tuning({"C": math.inf if self.hard else 1.0})
         search = SVCSearch(
             C=[math.inf] if self.hard else None,
             cv=splits,
@@ -66,14 +103,11 @@ class Recipe:
             refit=False,
             **self._fixed(),
         )
-        return search.fit(inputs[rows], classes[rows]), len(rows)
+        return Tuning(search.fit(inputs, classes).best_params_, search, len(rows))
 
-    def classifier(self, search: SVCSearch | None, *, probability: bool) -> SVC:
-        """Return the classifier that a search has chosen, not yet fitted."""
-        chosen: dict[str, Any] = {"C": math.inf if self.hard else 1.0} | (
-            search.best_params_ if search else {}
-        )
-        return SVC(probability=probability, random_state=self.seed, **self._fixed(), **chosen)
+    def classifier(self, tuning: Tuning) -> SVC:
+        """Return the classifier with the tuned parameters, not yet fitted."""
+        return SVC(probability=self.probability, random_state=self.seed, **self._fixed(), **tuning.parameters)
 
     def _fixed(self) -> dict[str, Any]:
         # Without its constant, a polynomial kernel has no term below its degree.
