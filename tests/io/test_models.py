@@ -79,6 +79,18 @@ def test_the_version_1_files_cover_every_estimator_and_encoder():
         assert f'"type": "{name}"' in text
 
 
+def test_the_manual_names_every_field_of_the_version_1_files():
+    manual = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text(encoding="utf-8")
+    names = set()
+    for path in VERSION_1.glob("*.mm"):
+        with zipfile.ZipFile(path) as archive:
+            json.loads(
+                archive.read("model.json"), object_hook=lambda node: "type" in node and names.update(node)
+            )
+    assert len(names) > 50
+    assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
 def test_a_loaded_estimator_can_be_fitted_again(tmp_path):
     model = mm.GaussianMixture(2, means_init=X[:2], fixed=("means",), random_state=np.random.RandomState(0))
     mm.save(model.fit(X), tmp_path / "m.mm")
