@@ -71,7 +71,7 @@ def test_a_bad_parameter_is_named(options):
 
 
 @pytest.mark.parametrize(
-    "model", [NuSVC(nu=0), NuSVR(nu=1.5), OneClassSVM(nu=-1), SVR(epsilon=-1), SVR(C=np.inf)]
+    "model", [NuSVC(nu=0), NuSVR(nu=1.5), OneClassSVM(nu=-1), SVR(epsilon=-1), NuSVR(C=np.inf)]
 )
 def test_a_bad_nu_epsilon_or_c_is_named(model):
     with pytest.raises(ValueError, match=r"^(nu|epsilon|C) must be"):
@@ -115,9 +115,11 @@ def test_inputs_are_left_alone(kernel):
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_ctrl_c_ends_a_fit_and_its_threads(n_classes):
     rows, _ = two_clouds(60_000, 20, 0)
-    threading.Timer(0.3, _thread.interrupt_main).start()
-    model = SVC(C=1e4, n_threads=2)
+    labels = np.arange(60_000) % n_classes
+    SVC().fit(rows[:3000], labels[:3000] > 0)  # Compile first: the compiler's callbacks swallow Ctrl-C.
+    model = SVC(C=1e4, max_iter=500_000, n_threads=2)
+    threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        model.fit(rows, np.arange(60_000) % n_classes)
+        model.fit(rows, labels)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("mixmargin")]
     assert not hasattr(model, "classes_")

@@ -100,9 +100,10 @@ def test_a_warm_start_reaches_the_same_optimum_in_fewer_steps(name):
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_regression_follows_the_targets_offset_and_units(name, kernel):
     X, y = table_for(name, 700)
-    expected = getattr(mm, name)(kernel=kernel, tol=1e-6).fit(X, y).predict(X)
+    shape = {"nu": 0.437} if name == "NuSVR" else {}  # A whole number of rows would leave b an interval.
+    expected = getattr(mm, name)(kernel=kernel, tol=1e-6, **shape).fit(X, y).predict(X)
     for unit, offset in ((1, 1e9), (1e-9, 0), (1e6, 0)):
-        options = {"epsilon": 0.1 * unit} if name == "SVR" else {}
+        options = {"epsilon": 0.1 * unit} if name == "SVR" else shape
         moved = getattr(mm, name)(kernel=kernel, C=unit, tol=1e-6, **options).fit(X, unit * y + offset)
         assert_allclose((moved.predict(X) - offset) / unit, expected, atol=1e-4)
 
@@ -127,6 +128,17 @@ def test_the_regression_certificate_holds_the_true_objectives(kernel):
 def test_a_constant_target_is_predicted(name, kernel):
     X, _ = table_for(name, 30)
     assert_allclose(getattr(mm, name)(kernel=kernel).fit(X, np.full(30, 7.0)).predict(X), 7)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("n_rows", [40, 700])
+def test_an_infinite_c_fits_within_epsilon_or_says_that_nothing_does(kernel, n_rows):
+    X, noise = np.hsplit(np.random.default_rng(0).uniform(-1, 1, (n_rows, 3)), [2])
+    y = X @ [1, 2] + 0.09 * noise[:, 0]
+    model = mm.SVR(kernel=kernel, C=np.inf).fit(X, y)
+    assert_allclose(np.abs(model.predict(X) - y).max(), 0.1, atol=1e-3)
+    with pytest.raises(ValueError, match="within epsilon"):
+        model.fit(np.r_[X, X[:1]], np.r_[y, y[0] + 1])
 
 
 @pytest.mark.parametrize("nu", [0.01, 0.2, 1.0])

@@ -18,7 +18,7 @@ class Variables(NamedTuple):
 
     def take(self, positions: Integers) -> "Variables":
         """Return a copy of the chosen ones."""
-        return Variables(*(array[positions] for array in self))
+        return Variables._make([array[positions] for array in self])
 
     def free(self) -> Integers:
         """Return the positions of those strictly between their bounds."""

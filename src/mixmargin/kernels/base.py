@@ -62,7 +62,7 @@ class Kernel(ABC):
         known = self.get_params(deep=False)
         for key, value in params.items():
             name, nested, rest = key.partition("__")
-            part = changes.get(name, known.get(name))
+            part: Any = changes.get(name, known.get(name))
             if name not in known or (nested and not isinstance(part, Kernel)):
                 raise ValueError(f"{self!r} has no parameter {key!r}; it has {list(self.get_params())}")
             if nested:

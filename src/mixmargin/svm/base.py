@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -27,7 +27,7 @@ from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
 from mixmargin.svm.expansion import Weigh, expand
 from mixmargin.svm.solver import Settings
-from mixmargin.svm.trainer import Machine, Trainer
+from mixmargin.svm.trainer import HullsMeet, Machine, Trainer
 from mixmargin.validation import check_rows, check_weights
 
 _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -39,7 +39,7 @@ class TrainingSet(NamedTuple):
 
     X: MatrixLike
     table: Matrix
-    y: Floats | Integers
+    y: NDArray[Any]
     weights: Floats
 
 
@@ -58,6 +58,8 @@ class BaseSVM(BaseEstimator):
     warm_start: bool
     device: str
     n_threads: int | None
+    n_iter_: Any
+    support_vectors_: Matrix
 
     #: Whether the coefficients sum to zero.
     _is_balanced = True
@@ -77,10 +79,10 @@ class BaseSVM(BaseEstimator):
         previous = None
         if self.warm_start and self.__sklearn_is_fitted__():
             previous = object.__new__(type(self))
-            vars(previous).update(before)
+            previous.__dict__.update(before)
         try:
             for name in ("coef_", "n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             data = self._check_training_set(X, y, sample_weight)
             if previous is not None and previous.shape_fit_[0] != len(data.y):
                 previous = None
@@ -90,8 +92,8 @@ class BaseSVM(BaseEstimator):
                 self.kernel_ = self._resolve_kernel(examples, data.weights)
                 self._train(self._trainer(examples, tables, settings), examples, data, previous)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         self._warn_unless_converged()
         return self
@@ -135,6 +137,8 @@ class BaseSVM(BaseEstimator):
         self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None
     ) -> TrainingSet:
         self._check_parameters()
+        if self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported; pass the matrix as an array")
         if not _is_function(self.kernel):
             X = check_rows(self, X, reset=True, accept_sparse=self.kernel != "precomputed")
         n_rows = user_kernels.count_rows(X)
@@ -145,7 +149,7 @@ class BaseSVM(BaseEstimator):
             user_kernels.check_gram(table)
         return TrainingSet(X, table, targets, np.ones(n_rows) if checked is None else checked)
 
-    def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Any:
+    def _check_targets(self, y: Any, n_rows: int) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
@@ -225,8 +229,14 @@ class BaseSVM(BaseEstimator):
         per_example = len(dual.rows) // len(examples.rows)
         if previous is not None:
             guess = np.bincount(previous.support_, dense(previous.dual_coef_)[0], len(data.y))
-            dual = dual.starting_near(examples.merge(guess).repeat(per_example))
-        machine = trainer.train(dual)
+            dual = dual.starting_near(examples.merge(guess.astype(float)).repeat(per_example))
+        try:
+            machine = trainer.train(dual)
+        except HullsMeet:
+            raise ValueError(
+                "with C=inf every target must lie within epsilon of the fit, and no function of this kernel "
+                "does that; use a finite C or a larger epsilon"
+            ) from None
         coefficients = machine.coefficients.reshape(-1, per_example).sum(axis=1)
         used = np.flatnonzero(coefficients)
         support, values = Shares(examples, data.weights).split(used, coefficients[used], penalty)
@@ -246,7 +256,7 @@ class BaseSVM(BaseEstimator):
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
         elif _is_function(self.kernel):
-            self.support_vectors_ = _safe_indexing(data.X, support)
+            self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), data.X
         else:
             self.support_vectors_ = data.table[support].astype(np.float64, copy=False)
         self.dual_coef_ = as_input(dual_coef)
@@ -268,8 +278,8 @@ class BaseSVM(BaseEstimator):
         else:
             cause = "float64 cannot resolve this problem to that tolerance; standardise X, or lower C"
         warnings.warn(
-            f"{type(self).__name__} did not converge: the KKT violation is {proof.kkt_violation:.2g} "
-            f"(tol={self.tol:g}) and the relative gap {proof.relative_gap:.2g}. {cause}",
+            f"{cause}. {type(self).__name__} did not converge: the KKT violation is "
+            f"{proof.kkt_violation:.2g} (tol={self.tol:g}) and the relative gap {proof.relative_gap:.2g}",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -287,10 +297,10 @@ class BaseSVM(BaseEstimator):
             return finish(X @ dense(self.coef_).T + self.intercept_)
 
         coefficients = dense(self.dual_coef_)
-        if kernel == "precomputed":
+        if _is_function(kernel):  # It gets all the training rows, as it does from scikit-learn.
+            X = user_kernels.evaluate(kernel, X, self._training_rows)
+        if not isinstance(kernel, Kernel):
             X, kernel, vectors = X.take(self.support_, axis=1), None, self.support_
-        elif _is_function(kernel):
-            X, kernel, vectors = user_kernels.evaluate(kernel, X, vectors), None, self.support_
         elif vectors.shape[1] != X.shape[1]:
             raise ValueError(f"the internal representation of {type(self).__name__} was altered")
         if not vectors.shape[0] == coefficients.shape[1] == self.n_support_.sum():

@@ -86,7 +86,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def margin_report(self, X: MatrixLike, y: ArrayLike) -> MarginReport:
+    def margin_report(self, X: MatrixLike, y: Any) -> MarginReport:
         """Return each training row's multiplier, y*f, slack, distance and status."""
         n_classes, values, y = self._count_classes(), self._decide(X), column_or_1d(y)
         labels = np.searchsorted(self.classes_, y).clip(max=n_classes - 1)

@@ -25,6 +25,9 @@ NOTHING = "nothing"
 
 #: An optimum of zero has no relative error, so the gap is then set against this share of sum |beta|.
 _OBJECTIVE_FLOOR = 1e-6
+#: The intercept makes way for rounding only if that could cost this share of the objective or, where
+#: no slack is allowed, miss the margin by this share. Textbook answers thus stay exact.
+_SLIGHT_LOSS, _SLIGHT_MISS = 1e-9, 1e-13
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,8 @@ class Tolerance(NamedTuple):
 class Assessment(NamedTuple):
     """An iterate's standing, in the dual's own scale.
 
-    `noise` is the largest doubt. `excess` holds the violation and the gap as multiples of what is allowed, were every score off
-    by its doubt.
+    `noise` is the largest doubt. `excess` holds the violation and the gap as multiples of what is
+    allowed, were every score off by its doubt.
     """
 
     intercept: float
@@ -107,9 +110,13 @@ def assess(
     scores come; it passes that w and X'beta as `normals`, and half their squared distance adds to the gap.
     """
     noise = 0.0 if doubts is None else float(doubts.max())
-    terms = gap_terms(
-        variables, dual.targets, np.zeros(len(dual.rows)) if doubts is None else doubts, dual.n_groups
-    )
+    doubts = np.zeros(len(dual.rows)) if doubts is None else doubts
+    terms = gap_terms(variables, dual.targets, doubts, dual.n_groups)
+    size = abs(terms.reward) + abs(terms.squared_norm)
+    if terms.worst_gap - terms.gap > _SLIGHT_LOSS * size or (
+        dual.is_hard and noise * terms.mass > _SLIGHT_MISS * size
+    ):
+        terms = gap_terms(variables, dual.targets, doubts, dual.n_groups, wary=True)
     intercept, violation = sum(terms.intercepts) / dual.n_groups, max(terms.rise - terms.fall, 0.0)
     interval = (intercept, intercept) if violation else (intercept + terms.rise, intercept + terms.fall)
 

@@ -102,10 +102,10 @@ class Descent:
         may_shrink = self._settings.shrinking and len(rows) > MIN_SHRUNK
         if may_shrink and self._n_support == 0:
             in_sample = np.arange(len(rows)) % 6 < 2  # Neighbours may share a row.
-            rough = max(goal, SAMPLE_REDUCTION * np.ptp(variables.scores))
+            rough = max(goal, SAMPLE_REDUCTION * float(np.ptp(variables.scores)))
             self._run_on(in_sample.nonzero()[0], (~in_sample).nonzero()[0], rows, variables, rough)
         least, most = (int(share * len(rows)) for share in SHRUNK_SHARES)
-        free = np.empty(0, np.int64)
+        free: Integers = np.empty(0, np.int64)
         while self.steps < self._pause:
             self._settings.team.checkpoint()
             seen = passes.survey(variables)
@@ -166,7 +166,7 @@ class Descent:
     def _accept(
         self, rows: Integers, variables: Variables, block: Integers, coefficients: Floats
     ) -> tuple[int, Integers]:
-        """Take over a block's coefficients and update all scores. Return how many moved, and the free ones."""
+        """Take over a block's coefficients, update all scores, and return the count moved and the free."""
         (moved, free), changes = np.empty((2, len(block)), np.int64), np.empty(len(block))
         n_moved, n_free, gain = passes.accept(variables, block, coefficients, moved, changes, free)
         sources, changes = rows[moved[:n_moved]], changes[:n_moved]

@@ -68,7 +68,7 @@ class Dual:
 
     @cached_property
     def is_hard(self) -> bool:
-        """Whether this is the hard margin, whose coefficients have no bounds but their signs."""
+        """Whether no slack is allowed, so that the coefficients have no bounds but their signs."""
         return bool(np.isinf(self.upper[0] - self.lower[0]))
 
     @cached_property

@@ -1,8 +1,10 @@
 """The training set as the solvers see it: repeated rows merged into weights, rows of no weight left out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mixmargin.arrays import Booleans, Floats, Integers, Matrix
@@ -27,7 +29,7 @@ class Examples:
 
     X: Matrix
     rows: Integers
-    targets: Floats | Integers
+    targets: NDArray[Any]
     owners: Integers
     by_owner: Integers
 

@@ -63,7 +63,7 @@ class Folds:
         for fold, (template, part, labelled) in enumerate(self._folds):
             for candidate in sorted(range(len(candidates)), key=lambda i: candidates[i]["C"]):
                 model = copy.copy(template)
-                vars(model).update(candidates[candidate])
+                model.__dict__.update(candidates[candidate])
                 model._check_parameters()
                 model.kernel_ = model._resolve_kernel(self.examples, part.weights)
                 key = None if model._takes_matrix else model.kernel_

@@ -126,9 +126,9 @@ class KernelMethod:
         scores, coefficients, lower, upper, _ = self._variables
         targets, support = self._dual.targets, coefficients != 0
         values = targets - scores
-        reward, squared_norm = coefficients @ targets, coefficients @ values
-        most = ((upper - lower)[support] / np.abs(coefficients[support])).min()
-        factor = min(most, max(0.0, reward / squared_norm)) if squared_norm > 0 else most
+        reward, squared_norm = float(coefficients @ targets), float(coefficients @ values)
+        most = float(((upper - lower)[support] / np.abs(coefficients[support])).min())
+        factor = min(most, max(0.0, reward / squared_norm)) if squared_norm > 0 else 1.0
         if abs(factor - 1) > 0.01:
             coefficients *= factor
             scores[:] = targets - factor * values

@@ -46,18 +46,17 @@ class NewtonMethod:
             )
         self.centre, self._spreads = columns.centre, columns.spreads
         sigma = _FIRST_SIGMA_BY_NORM / (columns.mean_squared_norm or 1.0)
-        if dual.is_hard:
+        self._posed, bounds = dual, dual.upper - dual.lower
+        if dual.unit is None:  # Here the hard margin is posed as it is first taught, with y*f >= 1.
             zeros = np.zeros(len(dual.rows))
             self._posed = replace(
                 dual, targets=dual.signs, groups=zeros.astype(np.uint8), start=zeros, unit=1.0
             )
-            self._weights, self._target_size, sigma = zeros + 1, 1.0, sigma / 1e3
+        self._target_size = float(np.abs(self._posed.targets).mean()) or 1.0
+        if dual.is_hard:
+            self._weights, sigma = np.ones(len(bounds)), sigma / 1e3
         else:
-            self._posed, bounds = dual, dual.upper - dual.lower
-            self._weights, self._target_size = (
-                bounds / bounds.mean(),
-                float(np.abs(dual.targets).mean()) or 1.0,
-            )
+            self._weights = bounds / bounds.mean()
             sigma = min(sigma, FIRST_SIGMA * bounds.mean() / self._target_size)
         self._plane, self._coefficients = Plane(np.zeros(self._design.width), sigma), self._posed.start.copy()
         if self._coefficients.any():
@@ -90,6 +89,11 @@ class NewtonMethod:
         variables = Variables(coefficients, coefficients, posed.lower, posed.upper, posed.groups)
         settle(variables, _EPSILON * (np.abs(coefficients).sum() + plane.sigma * self._target_size))
         self._coefficients = posed.starting_near(coefficients).start
+        if (
+            self._polish and np.abs(plane.z).max() < 1e30
+        ):  # As for the coefficients: 0.49999999999999994 is 1/2.
+            for short in (plane.z.astype(np.float32), 0.0):
+                np.copyto(plane.z, short, where=np.abs(short - plane.z) * self._spreads <= 2 * self._noise())
         standing = self._assess(self._dual, self._noise())
         return Solution(
             self._coefficients.copy(), standing, plane.steps, self._hulls_meet(), plane.z[:-1].copy()

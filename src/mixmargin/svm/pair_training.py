@@ -94,7 +94,9 @@ class PairTraining:
         rows, weights = data.examples.rows[chosen], data.weights[chosen]
         dual = self.penalty.pose(rows, signs, weights)
         if guess is not None:
-            start = np.bincount(data.examples.owners[guess[0]], guess[1], len(data.weights) + 1)[chosen]
+            start = np.bincount(data.examples.owners[guess[0]], guess[1], len(data.weights) + 1)[
+                chosen
+            ].astype(float)
             mass = np.abs(start).sum()
             dual = dual.starting_near(
                 start if dual.is_conic or not mass else start * np.abs(dual.start).sum() / mass

@@ -32,7 +32,8 @@ class SVR(_BaseSVR):
     Parameters
     ----------
     C : float, default=1.0
-        The cost of a unit of error beyond epsilon.
+        The cost of a unit of error beyond epsilon. ``float("inf")`` allows none, and is an error
+        if no function fits.
     epsilon : float, default=0.1
         Half the width of the tube.
     tol : float, default=1e-3
@@ -76,8 +77,13 @@ class SVR(_BaseSVR):
         self.n_threads = n_threads
 
     def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
-        C, epsilon = check_real("C", self.C, above=0), check_real("epsilon", self.epsilon, at_least=0)
+        C = check_real("C", self.C, above=0, allow_infinity=True)
+        epsilon = check_real("epsilon", self.epsilon, at_least=0)
         return formulations.regression(examples.rows, examples.targets, weights, C, epsilon), C
+
+    @property
+    def _is_hard(self) -> bool:
+        return bool(np.inf == self.C)
 
 
 class NuSVR(_BaseSVR):

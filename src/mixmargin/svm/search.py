@@ -112,7 +112,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         template = self._classifier(probability=self.probability and self.scoring is not None)
         scorer, decider = self._scorer(template, weighted=sample_weight is not None)
         data = template._check_training_set(X, y, sample_weight)
-        names = vars(template).pop("feature_names_in_", None)  # The folds are scored on plain arrays.
+        names = template.__dict__.pop("feature_names_in_", None)  # The folds are scored on plain arrays.
         labels = template.classes_[data.y]
         splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, groups))
         splits = [(np.arange(len(labels))[train], np.arange(len(labels))[test]) for train, test in splits]
@@ -181,7 +181,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
 
     def _remember_columns(self, count: int | None, names: NDArray[Any] | None) -> None:
         for attribute, value in (("n_features_in_", count), ("feature_names_in_", names)):
-            vars(self).pop(attribute, None)
+            self.__dict__.pop(attribute, None)
             if value is not None:
                 setattr(self, attribute, value)
 
@@ -223,7 +223,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
                 automatic["C"] = around(1 / (variance * data.table.shape[1]), 1, 3)
             else:
                 automatic["gamma"] = around(1 / (variance * data.table.shape[1]), 2, 1)
-        return Grid(automatic | axes, [name for name in automatic if name not in axes])
+        return Grid({**automatic, **axes}, [name for name in automatic if name not in axes])
 
 
 def _values(name: str, given: Any) -> list[Any]:

@@ -48,7 +48,7 @@ class Solution(NamedTuple):
     Attributes
     ----------
     vanishes : bool
-        The margin is an unknown, and w is zero to within rounding: the classes' hulls meet.
+        w is zero to within the rounding of its terms, which proves that there is no solution.
     normal : ndarray or None
         w, if the method holds it.
     """

@@ -26,7 +26,7 @@ _DROWNED = 0.02
 
 
 class HullsMeet(Exception):
-    """The margin is an unknown and came out as zero. The coefficients are the proof."""
+    """No margin or tube exists without slack. The coefficients are the proof."""
 
     def __init__(self, coefficients: Floats) -> None:
         self.coefficients = coefficients
@@ -80,14 +80,23 @@ class Trainer:
 
     def train(self, dual: Dual) -> Machine:
         """Solve a dual from its start."""
-        if dual.is_hard and len(twins := np.flatnonzero(dual.rows[1:] == dual.rows[:-1])):
+        if (
+            dual.is_hard
+            and dual.unit is None
+            and len(twins := np.flatnonzero(dual.rows[1:] == dual.rows[:-1]))
+        ):
             # One row stands in both classes.
             raise HullsMeet(dual.signs * np.isin(np.arange(len(dual.rows)), twins[0] + np.arange(2)))
         is_small = dual.n_rows <= SMALL
         if self._suits_newton(dual):
             method = NewtonMethod(dual, self._X, self.settings, polish=is_small)
             return self._finish(dual, solve(method, self.settings), method.centre)
-        if isinstance(self.kernel, Linear) and dual.is_conic and sparse.issparse(self._X) and not is_small:
+        if (
+            isinstance(self.kernel, Linear)
+            and dual.is_conic
+            and sparse.issparse(self._X)
+            and not (is_small or dual.is_hard)
+        ):
             solution = solve(CoordinateMethod(dual, self._X, self.settings), self.settings)
             if solution.standing.converged or solution.steps >= self.settings.max_steps:
                 return self._finish(dual, solution, None)
@@ -120,6 +129,8 @@ class Trainer:
             or solution.standing.noise < _DROWNED * solution.standing.unit
         ):
             return solution
+        if dual.is_hard:  # The dual is unbounded, as far as float64 can tell.
+            return solution._replace(vanishes=True)
         # The optimum's terms are so large that their sum is mostly rounding. A smaller C has nearly the
         # same optimum and can be represented; its certificate is still that of the problem as posed.
         target = self.settings.tolerance.violation * solution.standing.unit / 20

@@ -52,7 +52,7 @@ class Coordinates:
         return scores
 
     def advance(self, targets: Floats, goal: float, gap_goal: float, max_steps: float) -> float:
-        """Run epochs for a moment. Return the violation, or 0 once it and the relative gap are within the goals."""
+        """Run epochs for a moment. Return the violation, or 0 once it and the gap meet their goals."""
         variables = self._rows, targets, self.coefficients, *self._box, self.squared_norms
         limits = goal, gap_goal, float(max_steps), self._state[_VISITS] + self._visits_per_call
         return _epochs(

@@ -32,24 +32,28 @@ class GapTerms(NamedTuple):
     mass: float
 
 
-def gap_terms(variables: Variables, targets: Floats, doubts: Floats, n_groups: int) -> GapTerms:
-    """Choose each group's intercept, and sum what a certificate needs."""
+def gap_terms(
+    variables: Variables, targets: Floats, doubts: Floats, n_groups: int, *, wary: bool = False
+) -> GapTerms:
+    """Choose each group's intercept, and sum what a certificate needs.
+
+    A `wary` intercept keeps the rows that are on the margin outside it, however their scores round.
+    """
     intercepts = np.empty(n_groups)
-    sums = _gap_terms(variables, targets, doubts, intercepts, np.empty((3, len(targets) + 1)))
+    sums = _gap_terms(variables, targets, doubts, 2.0 * wary, intercepts, np.empty((3, len(targets) + 1)))
     return GapTerms(tuple(intercepts.tolist()), *sums)
 
 
 @compiled
-def _best_intercept(variables: Variables, doubts: Floats, group: int, kinks: Floats) -> float:
+def _best_intercept(variables: Variables, doubts: Floats, caution: float, group: int, kinks: Floats) -> float:
     """Return the intercept that minimises a group's gap, or the middle of the interval that does.
 
-    The gap is piecewise linear with a kink at each score, so this is a weighted median. The scores
-    are first moved by their doubts, which keeps a row on the margin outside it however it rounds.
+    The gap is piecewise linear with a kink at each score, so this is a weighted median.
     """
     scores, coefficients, lower, upper, groups = variables
     high, low = -np.inf, np.inf
     for i in range(len(scores)):
-        kinks[0, i] = scores[i] + (2.0 if upper[i] > 0 else -2.0) * doubts[i]
+        kinks[0, i] = scores[i] + (caution if upper[i] > 0 else -caution) * doubts[i]
         high = max(high, kinks[0, i] if (groups[i] == group) & (coefficients[i] < upper[i]) else -np.inf)
         low = min(low, kinks[0, i] if (groups[i] == group) & (coefficients[i] > lower[i]) else np.inf)
     if not high > low:
@@ -76,11 +80,11 @@ def _best_intercept(variables: Variables, doubts: Floats, group: int, kinks: Flo
 
 @compiled
 def _gap_terms(
-    variables: Variables, targets: Floats, doubts: Floats, intercepts: Floats, kinks: Floats
+    variables: Variables, targets: Floats, doubts: Floats, caution: float, intercepts: Floats, kinks: Floats
 ) -> tuple[float, ...]:
     scores, coefficients, lower, upper, groups = variables
     for group in range(len(intercepts)):
-        intercepts[group] = _best_intercept(variables, doubts, group, kinks)
+        intercepts[group] = _best_intercept(variables, doubts, caution, group, kinks)
     rise, fall = -np.inf, np.inf
     gap = worst = reward = squared_norm = mass = 0.0
     for i in range(len(scores)):
@@ -115,7 +119,10 @@ def term_sizes(coefficients: Floats, scales: Floats) -> tuple[float, float]:
 
 @compiled
 def settle(variables: Variables, rounding: float) -> None:
-    """Put onto its bound each coefficient that only rounding keeps off it: 1e-17 is no support vector."""
+    """Put onto its bound each coefficient that only rounding keeps off it: 1e-17 is no support vector.
+
+    A coefficient within a few roundings of a short binary fraction, such as 1/4, becomes that.
+    """
     _, coefficients, lower, upper, _ = variables
     for i in range(len(lower)):
         reach = min(4 * rounding, 1e-9 * (upper[i] - lower[i]))
@@ -123,13 +130,15 @@ def settle(variables: Variables, rounding: float) -> None:
             coefficients[i] = lower[i]
         elif upper[i] - coefficients[i] <= reach:
             coefficients[i] = upper[i]
+        elif abs(np.float32(coefficients[i]) - coefficients[i]) <= min(reach, 1e-13 * abs(coefficients[i])):
+            coefficients[i] = np.float32(coefficients[i])
 
 
 @compiled
 def find_doubtful(
     variables: Variables, ends: Floats, drift: float, scales: Floats, is_sure: Booleans, found: Integers
 ) -> int:
-    """List, and mark as sure, the zero coefficients that an error of ``drift * scales`` could make violate."""
+    """List, and mark as sure, the zeros that an error of ``drift * scales`` could turn into violators."""
     scores, _, _, upper, groups = variables
     count = 0
     for i in range(len(scores)):

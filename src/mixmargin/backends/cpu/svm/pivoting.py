@@ -13,6 +13,7 @@ not, the pivot is raised to the rounding level: the step then follows the flat d
 """
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -28,6 +29,9 @@ _LEAST_FIRST_PIVOT = 1e-12
 _MAX_REFINEMENTS = 4
 #: Matrix entries that one compiled call reads: about 50 ms.
 _CALL_WORK = 100_000_000
+
+#: Constants are passed as np.int64, since Numba would compile a function anew for each literal.
+Index: TypeAlias = Any
 
 _SIZE, _WHOLE_STEPS, _STEPS, _WORK = range(4)
 _DIRECTION, _CHANGE, _GROUPS = 0, 1, 2
@@ -68,7 +72,7 @@ def pivot(
 
 
 @compiled
-def _dot(a: Floats, i: int, b: Floats, j: int, length: int) -> float:
+def _dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
     """Return the dot product of the `length` values from the flat offsets i and j."""
     lanes, total = simd.REGISTER_BYTES // 8, 0.0
     whole = length - length % lanes
@@ -83,7 +87,7 @@ def _dot(a: Floats, i: int, b: Floats, j: int, length: int) -> float:
 
 
 @compiled
-def _add_row(amount: float, a: Floats, row: int, out: Floats, to: int, start: int, stop: int) -> None:
+def _add_row(amount: float, a: Floats, row: int, out: Floats, to: Index, start: Index, stop: int) -> None:
     """Do ``out[to, start:stop] += amount * a[row, start:stop]``."""
     lanes = simd.REGISTER_BYTES // 8
     whole = stop - (stop - start) % lanes
@@ -94,7 +98,7 @@ def _add_row(amount: float, a: Floats, row: int, out: Floats, to: int, start: in
 
 
 @compiled
-def _forward(factor: Floats, size: int, work: Floats, first: int, last: int) -> None:
+def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index) -> None:
     """Solve R'z = work[row] in place, for each row from `first` to `last`."""
     for k in range(size):
         for row in range(first, last + 1):
@@ -119,7 +123,7 @@ def _remove(factor: Floats, basis: Integers, size: int, position: int) -> None:
 
 
 @compiled
-def _price(variables: tuple[Floats, ...], in_basis: Floats, tally: Floats) -> tuple[float, int]:
+def _price(variables: tuple[Any, ...], in_basis: Floats, tally: Floats) -> tuple[float, int]:
     """Return the violation and its worst offender. `tally` gets each group's intercept and basis count."""
     scores, coefficients, lower, upper, groups = variables
     for g in range(2):
@@ -175,8 +179,8 @@ def _newton_direction(
 def _advance(
     block: Floats,
     rho: float,
-    variables: tuple[Floats, ...],
-    state: tuple[Floats, ...],
+    variables: tuple[Any, ...],
+    state: tuple[Any, ...],
     tolerance: float,
     max_steps: int,
 ) -> bool:

@@ -56,8 +56,8 @@ def _pack(z: Any, sources: Integers, panels: Floats, slot_of: Integers) -> int:
     lanes = panels.shape[2]
     n_panels, zeros = (len(sources) + lanes - 1) // lanes, splat(load_wide(panels, 0), 0)
     depth = 1 if len(starts) else width
-    for panel in range(n_panels):
-        store(panels, (panel, 0, 0), zeros)
+    for each in range(n_panels):
+        store(panels, (each, 0, 0), zeros)
     for j in range(n_panels * lanes):
         row, panel, lane = sources[min(j, len(sources) - 1)], np.uint64(j // lanes), np.uint64(j % lanes)
         if len(starts) == 0:
