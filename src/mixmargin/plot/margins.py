@@ -64,7 +64,7 @@ def boundary(
     elif len(names) == 2:
         x, v, nodes = plane.mesh(ax)
         winners = _places(svc.classes_, svc.predict(nodes)).reshape(x.shape)
-        ax.contourf(x, v, winners, np.arange(len(svc.classes_) + 1) - 0.5, cmap=_washes(len(svc.classes_)))
+        ax.contourf(x, v, winners, np.arange(len(svc.classes_) + 1) - 0.5, cmap=washes(len(svc.classes_)))
     legend(ax, entries)
     return ax
 
@@ -73,7 +73,8 @@ def _places(classes: ArrayLike, labels: ArrayLike) -> Integers:
     return np.equal.outer(labels, classes).argmax(axis=1)
 
 
-def _washes(n_classes: int) -> ListedColormap:
+def washes(n_classes: int) -> ListedColormap:
+    """Return the pale colours that stand behind each class."""
     return ListedColormap(1 - _WASH * (1 - colours(n_classes)))
 
 
@@ -103,7 +104,7 @@ def _margins_on_plane(ax: Axes, svc: Any, plane: Plane) -> list[Floats]:
     x, y, nodes = plane.mesh(ax)
     values = svc.decision_function(nodes).reshape(x.shape)
     reach = np.abs(values).max() + 1
-    ax.contourf(x, y, values, [-reach, 0, reach], cmap=_washes(2))
+    ax.contourf(x, y, values, [-reach, 0, reach], cmap=washes(2))
     lines = ax.contour(
         x, y, values, [-1, 0, 1], colors=INK, linestyles=["--", "-", "--"], linewidths=[1, 1.6, 1]
     )
@@ -115,7 +116,7 @@ def _upright_margins(ax: Axes, points: Floats) -> list[Floats]:
     for value in (-1, 0, 1):
         ax.axvline(value, color=INK, linestyle="--" if value else "-", linewidth=1 if value else 1.6)
     left, right = ax.get_xlim()
-    for end, wash in zip((left, right), _washes(2)([0, 1]), strict=True):
+    for end, wash in zip((left, right), washes(2)([0, 1]), strict=True):
         ax.axvspan(0, end, color=wash, linewidth=0, zorder=0)
     ax.set_xlim(left, right)
     return [np.column_stack([np.full(len(points), side), points[:, 1]]) for side in (-1, 1)]
