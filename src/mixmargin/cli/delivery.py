@@ -33,22 +33,27 @@ class Outputs:
 
     def check(self, *inputs: Path) -> None:
         """Refuse, before any work is done, a file that cannot be written or would replace another."""
-        taken = {_identity(path): "an input" for path in inputs}
-        for option, path in (("--output", self.output), ("--model", self.model), ("--report", self.report)):
-            if path is None or (path == _STANDARD and option == "--output"):
-                continue
-            if path == _STANDARD or path.is_dir():
-                raise ValueError(f"{option} {path} is not a file; give a file's name")
-            if not path.parent.is_dir():
-                raise ValueError(f"{option} {path}: there is no folder {path.parent}")
-            if _identity(path) in taken:
-                raise ValueError(f"{option} {path} would replace {taken[_identity(path)]}; give another name")
-            taken[_identity(path)] = f"the file of {option}"
+        check_outputs({"--output": self.output, "--model": self.model, "--report": self.report}, *inputs)
 
     @property
     def fills_stdout(self) -> bool:
         """Whether the table goes to standard output, so that the summary must not."""
         return self.output == _STANDARD
+
+
+def check_outputs(paths: dict[str, Path | None], *inputs: Path) -> None:
+    """Refuse any option's file that cannot be written, or would replace an input or another output."""
+    taken = {_identity(path): "an input" for path in inputs}
+    for option, path in paths.items():
+        if path is None or (path == _STANDARD and option == "--output"):
+            continue
+        if path == _STANDARD or path.is_dir():
+            raise ValueError(f"{option} {path} is not a file; give a file's name")
+        if not path.parent.is_dir():
+            raise ValueError(f"{option} {path}: there is no folder {path.parent}")
+        if _identity(path) in taken:
+            raise ValueError(f"{option} {path} would replace {taken[_identity(path)]}; give another name")
+        taken[_identity(path)] = f"the file of {option}"
 
 
 def _identity(path: Path) -> object:
