@@ -17,6 +17,7 @@ MEASURED = RANDOM.normal(size=N)
         ("n", np.arange(N), "identifier"),
         ("n", RANDOM.permutation(N) + 1000, "identifier"),
         ("n", np.sort(RANDOM.choice(300, N, replace=False)), "identifier"),
+        ("n", np.arange(N) * 10 + 5000, "identifier"),
         ("CustomerID", RANDOM.integers(0, 10**6, N), "identifier"),
         ("invoice no", RANDOM.choice(10**6, N, replace=False), "identifier"),
         ("n", [f"C{number:05}" for number in range(N)], "identifier"),
@@ -38,6 +39,11 @@ MEASURED = RANDOM.normal(size=N)
 )
 def test_a_column_is_recognised(name, values, role):
     assert assign_roles(Table.from_columns({name: values, "x": MEASURED}), Choice())[name] == role
+
+
+def test_distinct_values_under_a_blank_first_heading_are_row_labels():
+    table = Table.from_columns({"": RANDOM.choice(10**5, N, replace=False), "x": MEASURED})
+    assert assign_roles(table, Choice()) == {"column1": "identifier", "x": "number"}
 
 
 def test_the_users_choice_overrules_the_guesses():

@@ -85,6 +85,8 @@ def assign_roles(table: Table, choice: Choice, *, target: str | None = None) -> 
         _resolve(table, names) for names in (choice.ignore, choice.columns, choice.categorical, choice.text)
     )
     unnamed = {name for name, heading in zip(table.names, table.headings, strict=True) if not heading.strip()}
+    # pandas and R write their row labels first, under a blank heading.
+    row_labels = unnamed & set(table.names[:1]) if any(table.headings) else set()
     features = [] if table.sparse is None else np.unique(table.sparse.indices).tolist()
     is_wide = len(features) > _DENSE_FEATURES and not wanted
     if is_wide and (ignored | categorical) - set(table.names):
@@ -101,6 +103,8 @@ def assign_roles(table: Table, choice: Choice, *, target: str | None = None) -> 
             roles[name] = Role.WORDS
         elif name in categorical or (table.sparse is not None and name in table.names):
             roles[name] = Role.CATEGORY
+        elif name in row_labels - wanted and len(column.spellings[0]) == len(table):
+            roles[name] = Role.IDENTIFIER
         elif column.is_numeric:
             roles[name] = _numeric_role(column, trusted=name in wanted or len(table.columns) == 1)
         else:
@@ -162,9 +166,11 @@ def _counts_rows(values: Floats, distinct: int) -> bool:
     span = values.max() - values.min() + 1
     if distinct < max(_SHORTEST_RUN, 0.9 * len(values)):
         return False
-    in_order = bool((np.diff(values) > 0).all())
+    steps = np.diff(values)
+    is_sequence = distinct == span or steps.min() == steps.max()
     # Among 100 or more measurements that fill half their range, many would coincide.
-    return distinct == span or (distinct >= _FILTERED_SHARE * span and (in_order or distinct >= 100))
+    is_filtered = distinct >= _FILTERED_SHARE * span and (steps.min() > 0 or distinct >= 100)
+    return bool(is_sequence or is_filtered)
 
 
 def _is_code(values: Floats) -> bool:

@@ -101,7 +101,7 @@ class _Tally:
     def count(self, model: TableModel, table: Table, added: Added) -> None:
         self.n_rows, self.notes = self.n_rows + len(table), table.notes
         self.answer, values = next(iter(added.items()))
-        if values.dtype.kind != "f" or not is_regressor(model.estimator):
+        if not is_regressor(model.estimator):
             self.answers.update(values.tolist())
         for encoder in model.preparation.encoders:
             if isinstance(encoder, Category):
