@@ -13,10 +13,10 @@ from mixmargin.mixture import layouts
 from mixmargin.mixture.base import BaseMixture, is_auto
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.diagnostics import Start
+from mixmargin.mixture.entries import sample_sizes
 from mixmargin.mixture.fitting import MAX_STEPS, best_of
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.race import sample_sizes
 from mixmargin.mixture.starts import automatic_starts, whole
 from mixmargin.mixture.stopping import near_the_top
 from mixmargin.mixture.structures import SKLEARN_NAMES, Structure
@@ -119,8 +119,15 @@ class BayesianGaussianMixture(BaseMixture):
     ) -> list[tuple[str, Posterior]]:
         """Return `count` starts or, if that is None, the best of a few after a race on a sample."""
         K = self.n_components
-        sample = space.sample(sample_sizes(K, space.data.n_columns, model.full)[1])
-        drawn = automatic_starts(space, sample, K, check_seed(self.random_state), model.structure)
+        sample = space.sample(sample_sizes(K, space.data.n_columns, model.full).scout)
+        drawn = automatic_starts(
+            space,
+            sample,
+            K,
+            check_seed(self.random_state),
+            full=model.full,
+            follows_units=model.structure.follows_units,
+        )
         # Stick breaking favours the first components, so the largest groups go there.
         starts = [
             (kind, model.maximize(moments.take(np.argsort(-moments.counts.round(6), kind="stable"))))

@@ -8,9 +8,9 @@ import numpy as np
 from mixmargin.arrays import Floats
 from mixmargin.backends.moments import Gaussians
 from mixmargin.mixture.criteria import count_parameters, information_criteria
+from mixmargin.mixture.entries import Entry
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.ladder import Ladder
-from mixmargin.mixture.race import Entry
 from mixmargin.mixture.selection import Silhouette, elbow_heights, folds
 from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Workspace

@@ -1,12 +1,12 @@
 """From starts to a finished fit: run EM from each by the user's rule, and keep the best."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb
@@ -140,6 +140,10 @@ def split_starts(
         chance = random
 
 
-def stable_order(means: Floats, scales: Floats) -> Integers:
-    """Return the components in order of their means: by the first column, then by the next."""
-    return np.lexsort(((means - means.min(axis=0)) / scales).round(6).T[::-1])
+def in_stable_order(
+    mixture: Mixture, diagnostics: Diagnostics, scales: Floats
+) -> tuple[Mixture, Diagnostics]:
+    """Put the components in order of their means: by the first column, then by the next."""
+    order = np.lexsort(((mixture.means - mixture.means.min(axis=0)) / scales).round(6).T[::-1])
+    collapsed = tuple(new for new, old in enumerate(order.tolist()) if old in diagnostics.collapsed)
+    return mixture.take(order), replace(diagnostics, collapsed=collapsed)

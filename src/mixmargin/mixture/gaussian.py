@@ -18,9 +18,9 @@ from mixmargin.mixture.collapse import find_collapsed
 from mixmargin.mixture.criteria import count_parameters, information_criteria
 from mixmargin.mixture.diagnostics import Diagnostics, Start
 from mixmargin.mixture.em import Model
-from mixmargin.mixture.fitting import best_of, stable_order
+from mixmargin.mixture.fitting import best_of, in_stable_order
 from mixmargin.mixture.floor import Floor
-from mixmargin.mixture.given import find_columns, infer_layout
+from mixmargin.mixture.given import INITS, check_given, find_columns, hold, infer_layout
 from mixmargin.mixture.launch import launch
 from mixmargin.mixture.likelihood import Given, MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
@@ -30,8 +30,6 @@ from mixmargin.mixture.workspace import Workspace
 from mixmargin.parameters import check_choice, check_real, check_seed
 from mixmargin.progress import Report
 from mixmargin.validation import check_rows, check_weights
-
-_INITS = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
 
 
 class GaussianMixture(BaseMixture):
@@ -132,7 +130,7 @@ class GaussianMixture(BaseMixture):
         model.n_features_in_ = d
         model._adopt(Mixture.of(layouts.check_mixing_weights(weights, K), centres, *matrices), 0.0)
         starts = (model.weights_, model.means_, model.precisions_)
-        return model.set_params(**{name: v.copy() for name, v in zip(_INITS.values(), starts, strict=True)})
+        return model.set_params(**{name: v.copy() for name, v in zip(INITS.values(), starts, strict=True)})
 
     def e_step(self, X: MatrixLike, sample_weight: ArrayLike | None = None) -> tuple[Floats, float]:
         """Return the responsibilities and the total log-likelihood under the current parameters."""
@@ -220,7 +218,7 @@ class GaussianMixture(BaseMixture):
         if check_choice("stop", self.stop, STOPS) == "labels" and not is_auto(self.tol):
             check_real("tol, the fraction of labels that may change,", self.tol, at_least=0, at_most=1)
         for name in self._fixed():
-            check_choice("each entry of fixed", name, _INITS)
+            check_choice("each entry of fixed", name, INITS)
 
     def _fixed(self) -> tuple[Any, ...]:
         listed = isinstance(self.fixed, Iterable) and not isinstance(self.fixed, str)
@@ -230,26 +228,17 @@ class GaussianMixture(BaseMixture):
         return self._is_warm() or (self.means_init is not None and self.precisions_init is not None)
 
     def _given(self, d: int) -> Given:
-        K, kind, covariances = self.n_components, self.covariance_type, None
-        if self.precisions_init is not None:
-            precisions, _ = layouts.check_positive(self.precisions_init, f"{kind} precision", kind, K, d)
-            covariances = layouts.invert(precisions)
-        return Given(
-            None if self.weights_init is None else layouts.check_mixing_weights(self.weights_init, K),
-            None if self.means_init is None else layouts.check_values(self.means_init, "means", (K, d)),
-            covariances,
-        )
+        values = (self.weights_init, self.means_init, self.precisions_init)
+        return check_given(*values, self.covariance_type, self.n_components, d)
 
     def _model(self, floor: Floor, current: Mixture | None) -> MaximumLikelihood:
         """Return the M step. Fixed parameters keep their `current` values, or else the given ones."""
-        names, held = self._fixed(), {}
-        if names:
-            known = self._given(len(floor.variances)) if current is None else Given.all_of(current)
-            held = {name: getattr(known, name) for name in names}
-        for name, value in held.items():
-            if value is None:
-                raise ValueError(f"fixed includes {name!r}, which needs values: pass {_INITS[name]}")
-        return MaximumLikelihood(Structure.named(self.covariance_type), floor, Given(**held))
+        held = None
+        if names := self._fixed():
+            held = hold(
+                names, self._given(len(floor.variances)) if current is None else Given.all_of(current)
+            )
+        return MaximumLikelihood(Structure.named(self.covariance_type), floor, held)
 
     def _fit(self, X: Floats, weights: Floats | None, space: Workspace, report: Report) -> None:
         current = self._mixture() if self._is_warm() else None
@@ -277,12 +266,7 @@ class GaussianMixture(BaseMixture):
     ) -> None:  # fmt: skip
         mixture, diagnostics = best_of(starts, space, model, self._plan(self.stop), report)
         if sort:
-            order = stable_order(mixture.means, space.scales)
-            collapsed = np.flatnonzero(np.isin(order, diagnostics.collapsed)) if diagnostics.collapsed else ()
-            mixture, diagnostics = (
-                mixture.take(order),
-                replace(diagnostics, collapsed=tuple(map(int, collapsed))),
-            )
+            mixture, diagnostics = in_stable_order(mixture, diagnostics, space.scales)
         self._publish(mixture, replace(diagnostics, starts=(*record, *diagnostics.starts)))
         self.n_samples_seen_ = space.data.total_weight
 

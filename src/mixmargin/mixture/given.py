@@ -1,4 +1,4 @@
-"""Reading the parameters and the columns that users name, for mixtures that need no fit."""
+"""Reading the parameters that users give, and the columns that they name."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -8,6 +8,30 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.mixture import layouts
+from mixmargin.mixture.likelihood import Given
+
+#: Each parameter that can be held fixed, and the option that gives its values.
+INITS = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
+
+
+def check_given(weights: Any, means: Any, precisions: Any, kind: str, K: int, d: int) -> Given:
+    """Return checked starting parameters, of which any may be None."""
+    covariances = None
+    if precisions is not None:
+        covariances = layouts.invert(layouts.check_positive(precisions, f"{kind} precision", kind, K, d)[0])
+    return Given(
+        None if weights is None else layouts.check_mixing_weights(weights, K),
+        None if means is None else layouts.check_values(means, "means", (K, d)),
+        covariances,
+    )
+
+
+def hold(names: Sequence[str], known: Given) -> Given:
+    """Return the named parameters alone."""
+    for name in names:
+        if getattr(known, name) is None:
+            raise ValueError(f"fixed includes {name!r}, which needs values: pass {INITS[name]}")
+    return Given(**{name: getattr(known, name) for name in names})
 
 
 def infer_layout(means: Any, covariances: Any, covariance_type: str | None) -> tuple[Floats, Floats, str]:

@@ -14,15 +14,16 @@ from mixmargin.backends.moments import Moments, diagonals
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.collapse import judge, pursue
+from mixmargin.mixture.entries import Entry, attempt, sample_sizes
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.launch import direct_start
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
-from mixmargin.mixture.race import Entry, Race, attempt, sample_sizes
+from mixmargin.mixture.race import Race
 from mixmargin.mixture.starts import automatic_starts, temper
 from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top
 from mixmargin.mixture.structures import Structure
-from mixmargin.mixture.workspace import Workspace
+from mixmargin.mixture.workspace import Sample, Workspace
 
 _SHARED_STARTS = 2
 #: Steps that show which start is the most promising, and steps for that one before fits are exchanged.
@@ -56,18 +57,11 @@ class Ladder:
 
     def descend(self, structure: Structure, K: int) -> bool:
         """Try the fit from the rung above with a pair merged, and tell whether that was better."""
-        model, fit, above = (
-            self._models[structure],
-            self.fits[structure, K],
-            self.fits.get((structure, K + 1)),
-        )
-        if above is None or not 1 < K < self._space.data.n_rows:
+        if (structure, K + 1) not in self.fits or not 1 < K < self._space.data.n_rows:
             return False
-        sample, mixture = (
-            self._space.sample(sample_sizes(K, self._space.data.n_columns, False)[1]),
-            above.verdict.sound,
-        )
-        first, second, costs = moves.cheap_merges(sample, model, mixture)
+        model, fit = self._models[structure], self.fits[structure, K]
+        mixture = self.fits[structure, K + 1].verdict.sound
+        first, second, costs = moves.cheap_merges(self._sample(K), model, mixture)
         # The last two components are, as a rule, the halves of one from this very fit.
         pair = np.where(first == K - 1, np.inf, costs.round(9)).argmin()
         start = model.maximize(moves.rearrange(mixture, (first[pair], second[pair])))
@@ -90,48 +84,41 @@ class Ladder:
 
     def _heats(self, K: int) -> list[Mixture]:
         """Return each structure's best start, found on a sample."""
-        space, structures = self._space, list(self._models)
-        sample = space.sample(sample_sizes(K, space.data.n_columns, self._full)[1])
-        random = np.random.default_rng([self._seed, K])
-        shared = {}
+        structures, sample = list(self._models), self._sample(K)
+        random, shared = np.random.default_rng([self._seed, K]), {}
         for follows in sorted({structure.follows_units for structure in structures}):
-            like = Structure.named(("EII", "VVI", "EEV", "VVV")[follows + 2 * self._full])
-            starts = automatic_starts(space, sample, K, random, like)
+            starts = automatic_starts(self._space, sample, K, random, full=self._full, follows_units=follows)
             shared[follows] = [moments for _, moments in islice(starts, _SHARED_STARTS)]
-
-        def contest(structure: Structure, starts: Sequence[Moments], rival: Entry | None) -> Entry:
-            model = self._models[structure]
-            climbs = (Climb(sample.data, model, self._start(structure, moments)) for moments in starts)
-            leader = max((attempt("", climb, _LOOK_STEPS) for climb in climbs), key=lambda e: e.verdict.rank)
-            entry = attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict)
-            return entry if rival is None or entry.verdict.beats(rival.verdict, 0) else rival
-
-        def own(structure: Structure) -> Entry:
-            return contest(structure, [*shared[structure.follows_units], *self._grown(structure, K)], None)
-
-        first = {structure: own(structure) for structure in structures}
-        offers = {
-            structure: temper(
-                sample.data.expected_moments(entry.verdict.sound.gaussians, full=self._full), len(sample.X)
+        leaders, offers = {}, {}
+        for structure in structures:
+            own = [*shared[structure.follows_units], *self._grown(structure, K)]
+            leaders[structure] = self._contest(structure, sample, own, None)
+            moments = sample.data.expected_moments(
+                leaders[structure].verdict.sound.gaussians, full=self._full
             )
-            for structure, entry in first.items()
-        }
+            offers[structure] = temper(moments, sample.data.n_rows)
+        for structure in structures:
+            if borrowed := [offers[other] for other in _nearest(structure, structures)]:
+                leaders[structure] = self._contest(structure, sample, borrowed, leaders[structure])
+        return [entry.climb.mixture for entry in leaders.values()]
 
-        def exchange(structure: Structure) -> Mixture:
-            borrowed = [offers[other] for other in _nearest(structure, structures)]
-            return (
-                contest(structure, borrowed, first[structure]) if borrowed else first[structure]
-            ).climb.mixture
-
-        return [exchange(structure) for structure in structures]
+    def _contest(
+        self, structure: Structure, sample: Sample, starts: list[Moments], rival: Entry | None
+    ) -> Entry:
+        """Take a few steps from each start, and run the most promising one against the rival."""
+        climbs = (Climb(sample.data, self._models[structure], self._start(structure, m)) for m in starts)
+        leader = max((attempt("", climb, _LOOK_STEPS) for climb in climbs), key=lambda e: e.verdict.rank)
+        return attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict).or_better(rival)
 
     def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
         """Yield the fit from the rung below, with the component split that gains most by it."""
         if below := self.fits.get((structure, K - 1)):
-            space, model, mixture = self._space, self._models[structure], below.verdict.sound
-            sample = space.sample(sample_sizes(K, space.data.n_columns, self._full)[1])
-            splits = moves.try_splits(sample, model, mixture, "longest", space.scales, None)
+            model, mixture = self._models[structure], below.verdict.sound
+            splits = moves.try_splits(self._sample(K), model, mixture, "longest", self._space.scales, None)
             yield moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
+
+    def _sample(self, K: int) -> Sample:
+        return self._space.sample(sample_sizes(K, self._space.data.n_columns, self._full).scout)
 
     def _start(self, structure: Structure, moments: Moments) -> Mixture:
         if not structure.full:

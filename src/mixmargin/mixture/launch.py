@@ -7,9 +7,10 @@ import numpy as np
 
 from mixmargin.backends.moments import Moments, diagonals
 from mixmargin.mixture.diagnostics import Start
+from mixmargin.mixture.entries import sample_sizes
 from mixmargin.mixture.likelihood import Given, MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
-from mixmargin.mixture.race import Race, sample_sizes
+from mixmargin.mixture.race import Race
 from mixmargin.mixture.starts import automatic_starts, nearest, temper, whole
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.progress import Report
@@ -43,8 +44,10 @@ def launch(
     elif (direct := direct_start(space, K, full=model.full)) is not None:
         yield "direct", given.override(model.maximize(direct))
     elif given.any() or n_starts is not None:
-        sample = space.sample(sample_sizes(K, data.n_columns, model.full)[2])
-        starts = automatic_starts(space, sample, K, random, model.structure)
+        sample = space.sample(sample_sizes(K, data.n_columns, model.full).final)
+        starts = automatic_starts(
+            space, sample, K, random, full=model.full, follows_units=model.structure.follows_units
+        )
         for kind, moments in islice(starts, n_starts or _STARTS_FOR_GIVEN):
             yield kind, given.override(model.maximize(_matched(moments, given, random)))
     else:

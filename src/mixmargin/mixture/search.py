@@ -84,7 +84,9 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         require_rows(len(rows), sizes[0] if sizes else 1)
         sizes = [K for K in sizes if len(rows) >= K]
         full = any(Structure.named(kind).full for kind in kinds)
-        require_statistics(2 * max(sizes or [_FIRST_LIMIT]), rows.shape[1], full)
+        # A trial split doubles a fit, and each finished candidate keeps about an eighth of a running one.
+        planned = sizes or range(1, _FIRST_LIMIT + 1)
+        require_statistics(2 * planned[-1] + len(kinds) * sum(planned) // 8, rows.shape[1], full)
         with (
             open_device(self.device, self.n_threads) as team,
             progress_bar(type(self).__name__, shown=self.verbose) as report,

@@ -12,7 +12,6 @@ from mixmargin.backends.moments import EMPTY_SHARE, Gaussians, Moments, per_comp
 from mixmargin.mixture.kmeans import kmeans_plusplus
 from mixmargin.mixture.kmeans.breathing import breathe, settle
 from mixmargin.mixture.parameters import average, overall_covariance
-from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Sample, Workspace
 
 NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "split")
@@ -27,6 +26,8 @@ _LEAST_EIGENVALUE = 1e-6
 #: Beyond this many columns, sphering leaves k-means little but noise, and standardising inflates the
 #: columns that are nearly constant. Dividing by the range does neither (Milligan and Cooper 1988).
 _WIDE = 32
+#: Up to this many centres, restarts find what breathing would.
+_FEW = 6
 _EFFORTS = ("k-means++", "kmeans", "breathing kmeans")
 
 
@@ -96,7 +97,7 @@ def sphering(sample: Sample, origin: Floats, scales: Floats) -> Floats:
 
 
 def automatic_starts(
-    space: Workspace, sample: Sample, K: int, random: np.random.Generator, structure: Structure
+    space: Workspace, sample: Sample, K: int, random: np.random.Generator, *, full: bool, follows_units: bool
 ) -> Iterator[tuple[str, Moments]]:
     """Yield starts of several kinds in turn, since each kind has data on which it always goes wrong."""
     origin, scales = space.data.column_moments()[0], space.scales
@@ -113,14 +114,14 @@ def automatic_starts(
         return np.full(len(scales), 1 / scales.max()) if units == "raw" else 1 / scales
 
     # Raw units would make the fit depend on them, which only some structures do anyway.
-    own = "raw" if not structure.follows_units else "ranged" if wide else "standardised"
+    own = "raw" if not follows_units else "ranged" if wide else "standardised"
     other = "ranged" if wide else "sphered"
-    kinds = [(other, 1), ("standardised", 1), ("stretched", 1), (own, 0), ("stretched", 0), (other, 0)]
-    for units, effort in chain([(own, 2)], cycle(kinds)):
+    kinds = [(other, 1), ("stretched", 1), ("standardised", 1), (own, 0), ("stretched", 0), (other, 0)]
+    for units, effort in chain([(own, 2 if K > _FEW else 1)], cycle(kinds)):
         if units not in seeders or units == "stretched":
             seeders[units] = Seeder(sample, origin, metric_of(units))
         centres = seeders[units].centres(K, random, effort)
-        moments = nearest(sample.data, centres, seeders[units].metric, full=structure.full)
+        moments = nearest(sample.data, centres, seeders[units].metric, full=full)
         yield f"{_EFFORTS[effort]}, {units}", temper(moments, sample.data.n_rows)
 
 

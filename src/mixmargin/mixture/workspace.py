@@ -10,6 +10,7 @@ from mixmargin.backends import MixtureData, Team, distinct_rows, mixture_data
 
 #: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
 _ALWAYS_MERGED, _PROBE_ROWS, _WORTH_MERGING = 1 << 21, 1 << 18, 0.9
+_CHEAP_COPY = 1 << 20
 
 
 class Sample:
@@ -44,7 +45,8 @@ class Workspace:
         n_duplicates = None
         if merge and (len(X) <= _ALWAYS_MERGED or _repeats_often(X, team)):
             groups = distinct_rows(X, team)
-            if n_duplicates := len(X) - len(groups.first):
+            n_duplicates = len(X) - len(groups.first)
+            if n_duplicates or X.size <= _CHEAP_COPY:  # In one order, weights and repeats round alike.
                 X, weights = X.take(groups.first, axis=0), groups.merge(weights)
         data = mixture_data(X, weights, team)
         if whole and data.has_gaps and (empty := np.isnan(data.column_moments()[0])).any():

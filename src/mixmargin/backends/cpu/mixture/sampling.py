@@ -16,13 +16,13 @@ _SYMMETRIC = 1e-6
 
 def line_up(X: Floats, weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the rows in sampling order, their weights, and their importance per unit of weight."""
-    Z = (X - means) / np.sqrt(np.where(variances > 0, variances, 1))
+    Z = X - means
+    Z /= np.sqrt(np.where(variances > 0, variances, 1))
     Z[np.isnan(Z)] = 0
-    squares = Z * Z
     # Each column points towards its longer tail, so that even a change of sign changes nothing.
-    signs = np.where(weights @ (squares * Z) < -_SYMMETRIC * weights.sum(), -1, 1)
+    signs = np.where(np.einsum("i,ij,ij,ij->j", weights, Z, Z, Z) < -_SYMMETRIC * weights.sum(), -1, 1)
     order = np.argsort(Z @ (signs * (0.5 + np.sqrt(np.arange(1, X.shape[1] + 1) * _GOLDEN) % 1)))
-    importance = 1 + squares @ np.full(X.shape[1], 1 / X.shape[1])
+    importance = 1 + np.einsum("ij,ij->i", Z, Z) / X.shape[1]
     return X.take(order, axis=0), weights[order], importance[order]
 
 

@@ -58,12 +58,15 @@ def _transpose(X: Floats, start: int, tile: Floats, s: int) -> None:
                 transpose_doubles(X, start + lane, min(j, d - BLOCK), tile, s, lane)
         return
     # In this order LLVM keeps the copies scalar. Its gather instructions would be slower.
-    for lane in range(0, STRIP, 4):
+    rows = min(STRIP, n - start)
+    for lane in range(0, rows - 3, 4):
         row = start + lane
-        a, b, c, e = min(row, n - 1), min(row + 1, n - 1), min(row + 2, n - 1), min(row + 3, n - 1)
         for j in range(d):
-            tile[s, j, lane], tile[s, j, lane + 1] = item(X, (a, j)), item(X, (b, j))
-            tile[s, j, lane + 2], tile[s, j, lane + 3] = item(X, (c, j)), item(X, (e, j))
+            tile[s, j, lane], tile[s, j, lane + 1] = item(X, (row, j)), item(X, (row + 1, j))
+            tile[s, j, lane + 2], tile[s, j, lane + 3] = item(X, (row + 2, j)), item(X, (row + 3, j))
+    for lane in range(rows - rows % 4, STRIP):
+        for j in range(d):
+            tile[s, j, lane] = item(X, (min(start + lane, n - 1), j))
 
 
 @inlined
@@ -240,8 +243,8 @@ def add_moments(
     factors = aligned_empty(TILE, np.float64).reshape(per_tile, STRIP)
     width = sums.shape[2] | BLOCK  # An odd number of cache lines spreads the rows over the cache's sets.
     Y = aligned_empty(_BATCH * width, np.float64).reshape(_BATCH, width)
-    for position in range(Y.size):
-        Y[position // width, position % width] = 0.0
+    for position in range(0, Y.size if gather_below else 0, LANES):
+        store(Y, position, splat(load(Y, 0), 0.0))
     r, rows = aligned_empty(max(_BATCH, STRIP), np.float64), np.empty(TILE, np.int64)
     likelihood = entropy = zero = splat(load_wide(tile, 0), 0.0)
 
@@ -253,8 +256,9 @@ def add_moments(
             if first + STRIP <= n:
                 weight = load_wide(weights, first) if len(weights) else zero + 1.0
             else:
-                for lane in range(STRIP):
-                    r[lane] = 0.0 if first + lane >= n else weights[first + lane] if len(weights) else 1.0
+                store(r, 0, zero)
+                for lane in range(n - first):
+                    r[lane] = weights[first + lane] if len(weights) else 1.0
                 weight = load_wide(r, 0)
             log_mass, factor = log(mass), weight / mass
             likelihood = fma(weight, top + log_mass, likelihood)
