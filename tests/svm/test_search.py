@@ -56,8 +56,17 @@ def test_several_scores_probabilities_and_a_matrix():
     compare(WINE[0] @ WINE[0].T, WINE[1], {"C": [0.01, 1]}, {"kernel": "precomputed"})
 
 
-def test_larger_tables_agree_to_a_row():
-    X, y = two_clouds(1500, 110, 3)
+def test_a_scorer_may_look_into_the_classifier():
+    compare(
+        *WINE,
+        {"C": [0.1, 10], "gamma": [0.1]},
+        scoring=lambda model, X, y: model.score(X[:9], y[:9]) - model.n_support_.sum(),
+    )
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(1500, 110), (2400, 5)])
+def test_larger_tables_agree_to_a_row(n_rows, width):
+    X, y = two_clouds(n_rows, width, 3)
     grid = {"C": [0.5, 8], "gamma": [0.002, 0.02]}
     ours, theirs = SVCSearch(**grid, cv=3).fit(X, y), GridSearchCV(SVC(), grid, cv=3).fit(X, y)
     assert_allclose(

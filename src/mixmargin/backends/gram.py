@@ -9,6 +9,8 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 
+_TILE_TARGETS, _TILE_SOURCES = 1024, 384
+
 
 class Gram(ABC):
     """The matrix K[i, j] = k(x_i, z_j), never formed whole. Targets index the x, sources the z."""
@@ -30,6 +32,17 @@ class Gram(ABC):
     @abstractmethod
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Return K[targets, sources] @ coefficients in float64."""
+
+    def multiply_many(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        """Return K[targets, sources] @ coefficients for several columns of them, in float64."""
+        sums = np.zeros((len(targets), coefficients.shape[1]))
+        coefficients = np.ascontiguousarray(coefficients, dtype=self.dtype)
+        for first in range(0, len(sources), _TILE_SOURCES):
+            some = slice(first, first + _TILE_SOURCES)
+            for start in range(0, len(targets), _TILE_TARGETS):
+                part = slice(start, start + _TILE_TARGETS)
+                sums[part] += self.block(targets[part], sources[some]) @ coefficients[some]
+        return sums
 
     def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
         """Return K[rows, rows] @ coefficients, for a symmetric K."""

@@ -8,7 +8,7 @@ from mixmargin.backends.cpu.svm.grams import StoredGram, Tables
 from mixmargin.backends.cpu.svm.pivoting import pivot
 from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
-from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo
+from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo, smo_ladder
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.gram import Gram
 from mixmargin.backends.variables import Survey, Variables
@@ -33,6 +33,7 @@ __all__ = [
     "pivot",
     "settle",
     "smo",
+    "smo_ladder",
     "spans",
     "survey",
     "term_sizes",

@@ -47,6 +47,13 @@ _SMO_WORK = 24
 _PIVOT_WORK = 8
 
 
+def padded_block(gram: Gram, rows: Integers) -> Floats:
+    """Return K among the rows, with the first repeated up to the size that SMO needs."""
+    if spare := -len(rows) % BLOCK_MULTIPLE:
+        rows = np.concatenate([rows, rows[:1].repeat(spare)])
+    return np.ascontiguousarray(gram.block(rows, rows))
+
+
 class Descent:
     """The rounds of one solve, and what they have cost."""
 
@@ -146,18 +153,15 @@ class Descent:
             if is_whole
             else passes.most_violating(variables, seen, free[-size // 2 :], size)
         )
-        part, sources = variables.take(block), rows[block]
-        if spare := -len(block) % BLOCK_MULTIPLE:
-            sources = np.concatenate([sources, sources[:1].repeat(spare)])
-        values = np.ascontiguousarray(self.gram.block(sources, sources))
+        part, values = variables.take(block), padded_block(self.gram, rows[block])
         reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
-        steps = passes.smo(values, *part, reduction, goal, self._steps_for(len(sources)))
+        steps = passes.smo(values, *part, reduction, goal, self._steps_for(len(values)))
         self.steps += steps
         n_moved, free = self._accept(rows, variables, block, part.coefficients)
         if n_moved == 0:
             self._pause = 0
-        kernel_values = len(sources) ** 2 + len(rows) * n_moved
-        self._charge(_ROUND_WORK + _SMO_WORK * steps * len(sources) + self.gram.cost * kernel_values)
+        kernel_values = values.size + len(rows) * n_moved
+        self._charge(_ROUND_WORK + _SMO_WORK * steps * len(values) + self.gram.cost * kernel_values)
         return free
 
     def _steps_for(self, block_size: int) -> int:

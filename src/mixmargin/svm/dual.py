@@ -39,6 +39,8 @@ class Dual:
         Was taken off the targets, and is to be added to the intercept.
     is_balanced : bool
         All of beta sums to zero, so that moving the origin of the feature space changes nothing.
+    start_scores : ndarray or None
+        The scores at `start`, where an earlier solve has them.
     """
 
     rows: Integers
@@ -50,6 +52,7 @@ class Dual:
     unit: float | None = 1.0
     shift: float = 0.0
     is_balanced: bool = True
+    start_scores: Floats | None = None
 
     @cached_property
     def n_groups(self) -> int:
@@ -92,7 +95,7 @@ class Dual:
                 if abs(lack) > 1e-15 * np.abs(start).sum():
                     room = np.abs((self.upper if lack > 0 else self.lower) - start)[chosen]
                     start[chosen] += np.sign(lack) * pour(abs(lack), room)
-        return replace(self, start=np.clip(start, self.lower, self.upper))
+        return replace(self, start=np.clip(start, self.lower, self.upper), start_scores=None)
 
 
 def pour(amount: float, room: Floats) -> Floats:

@@ -59,10 +59,4 @@ def expand(
 def _weigh(gram: Gram, targets: Any, sources: Any, coefficients: Floats) -> Floats:
     if np.abs(coefficients).sum(axis=0).max() > _HEAVY:
         gram = gram.sharpened()
-    if coefficients.ndim == 1:
-        return gram.multiply(targets, sources, coefficients)
-    sums = np.zeros((len(targets), coefficients.shape[1]))
-    for some in spans(len(sources), 512):
-        for part in spans(len(targets), 256):
-            sums[part] += gram.block(targets[part], sources[some]) @ coefficients[some]
-    return sums
+    return (gram.multiply if coefficients.ndim == 1 else gram.multiply_many)(targets, sources, coefficients)

@@ -1,31 +1,38 @@
-"""Classifiers for many folds and parameters, with the work shared between them.
+"""The cross-validation of many candidates on one table.
 
 The rows are merged and laid out once, and a fold is the same examples with its test rows at weight
-zero. For each kernel and pair of classes, the folds and the values of C use one cache of kernel
-values, and each solve starts from a finished neighbour.
+zero. Only decision values are computed; a scorer sees them through a stand-in for the classifier.
 """
 
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
-from mixmargin.arrays import Integers
-from mixmargin.backends.svm import Tables
+from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.backends import require_memory
+from mixmargin.backends.svm import Tables, spans
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
+from mixmargin.svm.held_out import Fold, HeldOut, held_out_values
 from mixmargin.svm.one_vs_one import Pair, pairs_of
-from mixmargin.svm.pair_training import PairFit, PairTraining, run_tasks
+from mixmargin.svm.pair_training import Labelled, run_tasks
 from mixmargin.svm.solver import Settings
-from mixmargin.svm.trainer import Trainer
+from mixmargin.svm.trainer import HullsMeet, Trainer
+
+#: Decision values that are held at once, if one kernel's are no more.
+_MAX_VALUES = 1 << 25
 
 
-class FoldFit(NamedTuple):
-    """One candidate's classifier for one fold. Its `support_` indexes the whole table."""
+class Trial(NamedTuple):
+    """One candidate's classifier for one fold, and its share of the time."""
 
     candidate: int
     fold: int
@@ -33,65 +40,139 @@ class FoldFit(NamedTuple):
     seconds: float
 
 
-class _Job(NamedTuple):
-    candidate: int
-    fold: int
-    model: SVC
-    training: PairTraining
+class _Split(NamedTuple):
+    template: SVC
+    labelled: Labelled
+    weights: Floats
+    X_test: MatrixLike
+    tested: Integers
+
+
+class _Chain(NamedTuple):
+    """The folds and the candidates, by rising C, that have one kernel."""
+
+    trainer: Trainer
+    folds: list[int]
+    candidates: list[int]
+    penalties: Floats
+
+
+class _StandIn(SVC):
+    """A fold's classifier that knows its values on the test rows, and is fitted only if asked for more."""
+
+    _known: tuple[MatrixLike, Floats]
+    _fit: Callable[[], SVC]
+
+    @cached_property
+    def _fitted(self) -> SVC:
+        return self._fit()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_"):
+            return getattr(self._fitted, name)
+        raise AttributeError(name)
+
+    def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
+        return (
+            finish(self._known[1])
+            if X is self._known[0] and not self.probability
+            else self._fitted._decide(X, finish)
+        )
 
 
 class Folds:
-    """The training parts of a cross-validation, for a classifier that has checked the data."""
+    """The splits of a table, for a classifier that has checked it."""
 
     def __init__(
-        self, template: SVC, data: TrainingSet, parts: Sequence[Integers], settings: Settings
+        self,
+        template: SVC,
+        data: TrainingSet,
+        splits: Sequence[tuple[Integers, Integers]],
+        settings: Settings,
     ) -> None:
-        self._settings = replace(settings, watch=lambda _: None)
-        self.examples = template._examples(data, settings)
+        self._data, self._settings = data, replace(settings, watch=lambda _: None)
+        # A test row of no weight is still to be decided.
+        self.examples = template._examples(data._replace(weights=np.ones(len(data.y))), settings)
         self._tables = Tables(self.examples.X, settings.team, shift_linear=True)
-        self._folds = []
-        for rows in parts:
-            model = copy.copy(template)
-            part = data._replace(weights=data.weights * np.bincount(rows, minlength=len(data.y)))
-            self._folds.append((model, part, model._label(self.examples, part)))
         self._whole = copy.copy(template)._label(self.examples, data)
         self._pairs = pairs_of(len(template.classes_))
+        self.splits = []
+        for train, test in splits:
+            model, weights = copy.copy(template), data.weights * np.bincount(train, minlength=len(data.y))
+            labelled = model._label(self.examples, data._replace(weights=weights))
+            tested = self.examples.rows[self.examples.owners[test]]
+            self.splits.append(_Split(model, labelled, weights, _safe_indexing(data.X, test), tested))
+        self.n_unproved = 0
 
-    def fit(self, candidates: Sequence[dict[str, Any]]) -> Iterator[FoldFit]:
-        """Fit every candidate on every fold."""
-        chains: dict[Any, list[_Job]] = defaultdict(list)
-        for fold, (template, part, labelled) in enumerate(self._folds):
-            for candidate in sorted(range(len(candidates)), key=lambda i: candidates[i]["C"]):
-                model = copy.copy(template)
-                model.__dict__.update(candidates[candidate])
+    def try_out(self, candidates: Sequence[dict[str, Any]]) -> Iterator[Trial]:
+        """Yield every candidate's classifier for every fold."""
+        chains, n_pairs = self._chains(candidates), len(self._pairs)
+        size = (
+            max(len(chain.candidates) for chain in chains) * n_pairs * sum(len(s.tested) for s in self.splits)
+        )
+        require_memory(
+            8 * size, "the held-out values of all pairs of classes", "try fewer values of C at a time"
+        )
+        for batch in spans(len(chains), max(1, _MAX_VALUES // size)):
+            tasks = [(chain, pair) for chain in chains[batch] for pair in self._pairs]
+            results = run_tasks(
+                chains[0].trainer, lambda task: self._follow(*task), tasks, self._whole.largest_pair
+            )
+            for chain, part in zip(chains[batch], spans(len(tasks), n_pairs), strict=True):
+                held_out, times = zip(*results[part], strict=True)
+                self.n_unproved += sum(one.n_unproved for one in held_out)
+                seconds = sum(times) / len(chain.folds) / len(chain.candidates)
+                for position, fold in enumerate(chain.folds):
+                    for rung, candidate in enumerate(chain.candidates):
+                        values = np.array([one.values[position][rung] for one in held_out]).T
+                        yield Trial(
+                            candidate, fold, self._stand_in(candidates[candidate], fold, values), seconds
+                        )
+
+    def _chains(self, candidates: Sequence[dict[str, Any]]) -> list[_Chain]:
+        by_gamma: dict[Any, list[int]] = defaultdict(list)
+        for candidate in sorted(range(len(candidates)), key=lambda i: candidates[i]["C"]):
+            by_gamma[candidates[candidate].get("gamma")].append(candidate)
+        chains = []
+        for members in by_gamma.values():
+            # With gamma="scale" each fold has a kernel of its own.
+            by_kernel: dict[Any, tuple[SVC, list[int]]] = {}
+            for fold, split in enumerate(self.splits):
+                model = copy.copy(split.template)
+                model.__dict__.update(candidates[members[-1]])
                 model._check_parameters()
-                model.kernel_ = model._resolve_kernel(self.examples, part.weights)
-                key = None if model._takes_matrix else model.kernel_
-                chains[key].append(_Job(candidate, fold, model, model._pair_training(labelled)))
+                model.kernel_ = model._resolve_kernel(self.examples, split.weights)
+                by_kernel.setdefault(None if model._takes_matrix else model.kernel_, (model, []))[1].append(
+                    fold
+                )
+            penalties = np.array([candidates[member]["C"] for member in members], dtype=float)
+            for model, folds in by_kernel.values():
+                trainer = model._trainer(self.examples, self._tables, self._settings)
+                chains.append(_Chain(trainer, folds, members, penalties))
+        return chains
 
-        # The largest C comes last in a chain; if it is infinite, the kernel must suit a hard margin.
-        trainers = [
-            jobs[-1].model._trainer(self.examples, self._tables, self._settings) for jobs in chains.values()
+    def _follow(self, chain: _Chain, pair: Pair) -> tuple[HeldOut, float]:
+        began = time.perf_counter()
+        chosen, signs = self._whole.of(pair)
+        rows = self.examples.rows[chosen]
+        folds = [
+            Fold(self.splits[fold].labelled.weights[chosen], self.splits[fold].tested) for fold in chain.folds
         ]
-        tasks = [
-            (t, jobs, pair) for t, jobs in zip(trainers, chains.values(), strict=True) for pair in self._pairs
-        ]
-        done = iter(run_tasks(trainers[0], lambda task: self._follow(*task), tasks, self._whole.largest_pair))
-        for jobs in chains.values():
-            by_pair = [next(done) for _ in self._pairs]
-            for job, results in zip(jobs, zip(*by_pair, strict=True), strict=True):
-                model = copy.copy(job.model)
-                model._publish_pairs(self._folds[job.fold][1], [fit for fit, _ in results])
-                yield FoldFit(job.candidate, job.fold, model, sum(seconds for _, seconds in results))
+        try:
+            held_out = held_out_values(chain.trainer.within(rows), rows, signs, folds, chain.penalties)
+        except HullsMeet:
+            raise ValueError("C=inf cannot be tried: the classes of a fold are not separable") from None
+        return held_out, time.perf_counter() - began
 
-    def _follow(self, trainer: Trainer, jobs: list[_Job], pair: Pair) -> list[tuple[PairFit, float]]:
-        trainer = trainer.within(self._whole.rows_of(pair))
-        results: list[tuple[PairFit, float]] = []
-        last_fold: dict[int, PairFit] = {}
-        for job in jobs:
-            began = time.perf_counter()
-            neighbour = last_fold.get(job.candidate) or (results[-1][0] if results else None)
-            guess = None if neighbour is None else (neighbour.rows, neighbour.coefficients)
-            last_fold[job.candidate] = job.training.fit(trainer, pair, guess)
-            results.append((last_fold[job.candidate], time.perf_counter() - began))
-        return results
+    def _stand_in(self, candidate: dict[str, Any], fold: int, values: Floats) -> SVC:
+        split, data, model = self.splits[fold], self._data, object.__new__(_StandIn)
+
+        def fit() -> SVC:
+            real = clone(split.template).set_params(**candidate)
+            return real.fit(data.X, split.template.classes_[data.y], split.weights)
+
+        model.__dict__.update(vars(split.template), **candidate, _known=(split.X_test, values), _fit=fit)
+        return model

@@ -19,6 +19,9 @@ from mixmargin.svm.solver import AIM, Settings, Solution
 
 #: float32 is left when its rounding reaches this share of the unit.
 _FLOAT32_NOISE = 0.1
+#: Where no proof is needed, running scores serve while the bound on their rounding is within this many
+#: tolerances. The bound takes every kernel value at its largest, and is rarely within ten of the truth.
+_TRUSTED = 10
 #: A goal may be this far below the violation; the second is for when no tolerance is in sight.
 _BOLDEST_GOAL, _BLIND_GOAL = 1e-4, 0.05
 #: Reviews in a row at which neither D nor the violation has improved. Every true step raises D.
@@ -36,10 +39,12 @@ class KernelMethod:
         )
         self._descent = Descent(quick, dual, settings)
         self._use(exact)
-        if dual.start.any():
+        if dual.start_scores is not None:
+            self._variables.scores[:] = dual.start_scores
+        elif dual.start.any():
             self._recompute(quick, np.arange(len(dual.rows)))
-            if dual.is_conic:
-                self._rescale_start()
+        if dual.is_conic and dual.start.any():
+            self._rescale_start()
 
     def improve(self, push: float) -> None:
         """Descend until the running scores meet the tolerances, or drown in rounding."""
@@ -75,6 +80,13 @@ class KernelMethod:
         variables, gram, rows = self._variables, self._descent.gram, self._dual.rows
         coefficients = variables.coefficients
         passes.settle(variables, self._exact.epsilon * np.abs(coefficients).sum())
+        tolerance = self._settings.tolerance
+        if (
+            not self._settings.needs_proof
+            and self._spread(gram) * self._mean_scale <= _TRUSTED * tolerance.violation
+        ):
+            return self._solution(assess(self._dual, variables, tolerance))
+
         is_sure = coefficients != 0
         support = is_sure.nonzero()[0]
         values = self._exact.multiply_among(rows[support], coefficients[support])
@@ -88,8 +100,7 @@ class KernelMethod:
             self._recompute(self._exact, found[:count])
 
         doubts = is_sure * (self._spread(self._exact) * self._scales + self._target_noise)
-        standing = assess(self._dual, variables, self._settings.tolerance, doubts)
-        return Solution(coefficients.copy(), standing, self._descent.steps, self._vanishes(standing))
+        return self._solution(assess(self._dual, variables, tolerance, doubts))
 
     def audit_instead(self, coefficients: Floats) -> Solution:
         """Drop the iterate for another feasible one, and audit that."""
@@ -106,6 +117,10 @@ class KernelMethod:
         self._descent.gram, self._descent.needs_float64 = self._exact, False
         self._recompute(self._exact, np.arange(len(self._dual.rows)))
         return True
+
+    def _solution(self, standing: Assessment) -> Solution:
+        scores, coefficients = (array.copy() for array in self._variables[:2])
+        return Solution(coefficients, standing, self._descent.steps, self._vanishes(standing), scores=scores)
 
     def _use(self, exact: Gram) -> None:
         self._exact, self._scales = exact, exact.scales[self._dual.rows]

@@ -111,16 +111,16 @@ class PairTraining:
         support, coefficients = data.shares.split(chosen[used], machine.coefficients[used], C)
         sigmoid = None
         if self.seed is not None:
+            # A fold's weights may make nu infeasible, but never the C that nu came to.
             factors = data.class_weights[data.examples.targets[chosen]]
-
-            def pose(kept: Integers, fold_weights: Floats) -> Dual:
-                # A fold's weights may make nu infeasible, but never the C that nu came to.
-                return formulations.classification(rows[kept], signs[kept], fold_weights, C)
-
-            as_posed = machine if np.inf == C else replace(machine, scale=1.0)
+            n_classes = sum(len(members) > 0 for members in data.members[:-1])
             random = np.random.default_rng([self.seed, *pair])
-            sigmoid = calibrate(trainer, pose, as_posed, rows, signs, data.counts[chosen], factors, random)
-        return PairFit(replace(machine, coefficients=np.empty(0)), support, coefficients, sigmoid)
+            sigmoid = calibrate(
+                trainer, machine, C, rows, signs, data.counts[chosen], factors, n_classes, random
+            )
+        return PairFit(
+            replace(machine, coefficients=np.empty(0), scores=None), support, coefficients, sigmoid
+        )
 
     def _walkover(self, pair: Pair) -> PairFit:
         """Return the constant machine of a pair in which a class has no weight."""

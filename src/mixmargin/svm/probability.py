@@ -5,14 +5,12 @@ Each machine gets a sigmoid 1 / (1 + exp(A f + B)), fitted to values on rows tha
 JMLR 5 (2004), solved directly.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import expit
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.svm.dual import Dual
-from mixmargin.svm.trainer import HullsMeet, Machine, Trainer
+from mixmargin.svm.held_out import Fold, held_out_values
+from mixmargin.svm.trainer import Machine, Trainer
 
 N_FOLDS = 5
 #: No pair is ever surer than this, so that no class gets a probability of zero.
@@ -25,36 +23,31 @@ _MAX_NEWTON_STEPS = 100
 
 def calibrate(
     trainer: Trainer,
-    pose: Callable[[Integers, Floats], Dual],
     machine: Machine,
+    C: float,
     rows: Integers,
     signs: Floats,
     counts: Floats,
     factors: Floats,
+    n_classes: int,
     random: np.random.Generator,
 ) -> tuple[float, float]:
-    """Return a machine's A and B. `pose` makes its dual for some of its examples, with given weights.
+    """Return the A and B of a machine that was trained, in effect, with this C.
 
     An example's weight is its count times its class's factor. The factors count in the sigmoid too, or
     the likeliest class would undo what `class_weight` asked for.
     """
-    held_out = _fold_weights(signs, counts, random)
-    parts = []
-    if min(np.count_nonzero(held_out[:, signs == sign].any(axis=1)) for sign in (1, -1)) < N_FOLDS:
+    # A class's one imagined counter-example is shared among its rivals. One against each of them, as
+    # in LIBSVM, makes the coupled probabilities needlessly timid.
+    prior = 1 / (n_classes - 1)
+    held_out, weights = _fold_weights(signs, counts, random) * factors, counts * factors
+    if not all(held_out[:, signs == sign].any(axis=1).all() for sign in (1, -1)):
         # Holding out a row of a tiny class moves the boundary past it: that says nothing of this machine.
-        parts.append((trainer.decide(machine, rows, rows), signs, counts * factors))
-        held_out = held_out[:0]
-    for fold in held_out:
-        kept, tested = np.flatnonzero(fold < counts), np.flatnonzero(fold)
-        dual = pose(kept, ((counts - fold) * factors)[kept])
-        try:
-            fitted = trainer.train(dual.starting_near(machine.coefficients[kept] * machine.scale))
-        except HullsMeet:
-            fitted, kept = machine, np.arange(len(rows))
-        parts.append(
-            (trainer.decide(fitted, rows[kept], rows[tested]), signs[tested], (fold * factors)[tested])
-        )
-    return fit_sigmoid(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+        return fit_sigmoid(trainer.decide(machine, rows, rows), signs, weights, prior)
+    fold_of, tested = held_out.nonzero()
+    folds = [Fold(weights - part, rows[tested[fold_of == fold]]) for fold, part in enumerate(held_out)]
+    values = held_out_values(trainer, rows, signs, folds, np.array([C]), machine.coefficients).values
+    return fit_sigmoid(np.hstack(values)[0], signs[tested], held_out[fold_of, tested], prior)
 
 
 def _fold_weights(signs: Floats, weights: Floats, random: np.random.Generator) -> Floats:
@@ -69,12 +62,12 @@ def _fold_weights(signs: Floats, weights: Floats, random: np.random.Generator) -
     return held_out
 
 
-def fit_sigmoid(values: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
-    """Return the A <= 0 and B of greatest likelihood, for targets drawn in by Laplace's rule."""
+def fit_sigmoid(values: Floats, signs: Floats, weights: Floats, prior: float = 1.0) -> tuple[float, float]:
+    """Return the A <= 0 and B of greatest likelihood, with `prior` imagined counter-examples per class."""
     # Weights below one per example say which rows matter more, not that there are fewer of them.
     weights = weights / min(1.0, weights.mean())
     n_positive, n_negative = weights[signs > 0].sum(), weights[signs < 0].sum()
-    targets = np.where(signs > 0, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+    targets = np.where(signs > 0, 1 - prior / (n_positive + 2 * prior), prior / (n_negative + 2 * prior))
     weights = weights / weights.sum()
     mean, share = weights @ values, weights @ targets
     spread = np.sqrt(weights @ (values - mean) ** 2)

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -118,11 +118,14 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         splits = [(np.arange(len(labels))[train], np.arange(len(labels))[test]) for train, test in splits]
         if not splits:
             raise ValueError("cv gave no splits; an iterator of splits can be used only once")
-        tests = [(_safe_indexing(data.X, test), labels[test], data.weights[test]) for _, test in splits]
 
         measured: dict[tuple[Any, ...], dict[str, Floats]] = {}
         with template._settings() as settings:
-            folds = Folds(template, data, [train for train, _ in splits], settings)
+            folds = Folds(template, data, splits, settings)
+            tests = [
+                (split.X_test, labels[test], data.weights[test])
+                for split, (_, test) in zip(folds.splits, splits, strict=True)
+            ]
             grid = self._grid(folds, data)
             while True:
                 candidates = grid.candidates()
@@ -134,6 +137,11 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
                 if not grid.grow(candidates[best]):
                     break
 
+        if folds.n_unproved:
+            message = (
+                f"{folds.n_unproved} solves of the search did not converge; raise max_iter, or standardise X"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         if self.refit:
             began = time.perf_counter()
             self.best_estimator_ = self._classifier(**candidates[best]).fit(X, y, sample_weight)
@@ -238,22 +246,15 @@ def _measure(
 ) -> list[dict[str, Floats]]:
     """Return each candidate's scores and times, an entry per fold."""
     measured: list[dict[str, Floats]] = [defaultdict(lambda: np.zeros(len(tests))) for _ in candidates]
-    unproved = 0
-    for fit in folds.fit(candidates):
+    for trial in folds.try_out(candidates):
         began = time.perf_counter()
-        values = {f"test_{name}": score for name, score in scorer(fit.model, *tests[fit.fold]).items()}
+        values = {f"test_{name}": score for name, score in scorer(trial.model, *tests[trial.fold]).items()}
         for name, value in {
-            "fit_time": fit.seconds,
+            "fit_time": trial.seconds,
             "score_time": time.perf_counter() - began,
             **values,
         }.items():
-            measured[fit.candidate][name][fit.fold] = value
-        unproved += fit.model.fit_status_
-    if unproved:
-        message = (
-            f"{unproved} fits of the search have no proof of convergence; raise max_iter, or standardise X"
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            measured[trial.candidate][name][trial.fold] = value
     return measured
 
 

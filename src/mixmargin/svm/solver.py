@@ -22,13 +22,17 @@ _ALWAYS_GRANTED = 64 << 20
 
 @dataclass(frozen=True)
 class Settings:
-    """What a caller may choose, and the workers. `watch` hears each violation; `report` moves the bar."""
+    """What a caller may choose, and the workers. `watch` hears each violation; `report` moves the bar.
+
+    Without `needs_proof`, as for a fold whose model is thrown away, an audit may trust running scores.
+    """
 
     tolerance: Tolerance
     team: Team
     cache_size: float | None = None
     max_steps: float = math.inf
     shrinking: bool = True
+    needs_proof: bool = True
     watch: Callable[[float], None] = lambda _: None
     report: Report = silent
 
@@ -51,6 +55,8 @@ class Solution(NamedTuple):
         w is zero to within the rounding of its terms, which proves that there is no solution.
     normal : ndarray or None
         w, if the method holds it.
+    scores : ndarray or None
+        The scores, if a next solve could use them.
     """
 
     coefficients: Floats
@@ -58,6 +64,7 @@ class Solution(NamedTuple):
     steps: int
     vanishes: bool
     normal: Floats | None = None
+    scores: Floats | None = None
 
 
 class Method(Protocol):

@@ -46,6 +46,8 @@ class Machine:
         The rounding error of f.
     normal : ndarray or None
         w, for the linear kernel.
+    scores : ndarray or None
+        The dual's scores, for a warm start with a larger C.
     """
 
     coefficients: Floats
@@ -56,6 +58,7 @@ class Machine:
     noise: float
     steps: int
     normal: Floats | None
+    scores: Floats | None = None
 
 
 class Trainer:
@@ -76,6 +79,12 @@ class Trainer:
         """Return a trainer for one thread's duals on these rows, which share one cache."""
         twin = copy.copy(self)
         twin._rows = rows
+        return twin
+
+    def without_proof(self) -> Self:
+        """Return a trainer for machines that are thrown away once they have decided some rows."""
+        twin = copy.copy(self)
+        twin.settings = replace(self.settings, needs_proof=False)
         return twin
 
     def train(self, dual: Dual) -> Machine:
@@ -112,7 +121,7 @@ class Trainer:
         if machine.normal is not None:
             return self._X[rows] @ machine.normal + machine.intercept
         support = np.flatnonzero(machine.coefficients)
-        return self._exact.multiply(rows, sources[support], machine.coefficients[support]) + machine.intercept
+        return self.exact.multiply(rows, sources[support], machine.coefficients[support]) + machine.intercept
 
     def bytes_needed(self, n_rows: int) -> int:
         """Return the most that a solve on so many rows could keep, given an unlimited cache."""
@@ -120,7 +129,7 @@ class Trainer:
         return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if is_narrow else 8 * n_rows**2
 
     def _solve_with_kernel(self, dual: Dual, is_small: bool) -> Solution:
-        exact, quick = (self._cached_exact,) * 2 if is_small else (self._exact, self._quick)
+        exact, quick = (self._cached_exact,) * 2 if is_small else (self.exact, self._quick)
         method = KernelMethod(dual, exact, quick, self.settings, polish=is_small)
         solution = solve(method, self.settings)
         if (
@@ -136,7 +145,13 @@ class Trainer:
         target = self.settings.tolerance.violation * solution.standing.unit / 20
         cap = np.abs(solution.coefficients).max() * min(0.5, target / solution.standing.noise)
         factor = cap / (dual.upper - dual.lower).max()
-        eased = replace(dual, lower=dual.lower * factor, upper=dual.upper * factor, start=0 * dual.start)
+        eased = replace(
+            dual,
+            lower=dual.lower * factor,
+            upper=dual.upper * factor,
+            start=0 * dual.start,
+            start_scores=None,
+        )
         fallback = self._solve_with_kernel(eased, is_small)
         return method.audit_instead(fallback.coefficients)._replace(steps=solution.steps)
 
@@ -148,7 +163,8 @@ class Trainer:
         return width <= _ALWAYS_PRIMAL or (width <= _EVER_PRIMAL and tall)
 
     @property
-    def _exact(self) -> Gram:
+    def exact(self) -> Gram:
+        """The kernel matrix of the table."""
         if "exact" not in self._shared:
             team = self.settings.team
             gram = StoredGram(self._X, team) if self.kernel is None else self._tables.gram(self.kernel)
@@ -159,15 +175,20 @@ class Trainer:
             self._shared.setdefault("exact", gram)
         return self._shared["exact"]
 
+    @property
+    def rounded(self) -> Gram:
+        """The same in float32, where that is safe."""
+        if "rounded" not in self._shared:
+            self._shared.setdefault("rounded", self.exact.rounded())
+        return self._shared["rounded"]
+
     @cached_property
     def _quick(self) -> Gram:
-        if "rounded" not in self._shared:
-            self._shared.setdefault("rounded", self._exact.rounded())
-        return self._cache(self._shared["rounded"])
+        return self._cache(self.rounded)
 
     @cached_property
     def _cached_exact(self) -> Gram:
-        return self._cache(self._exact)
+        return self._cache(self.exact)
 
     def _cache(self, gram: Gram) -> Gram:
         rows = np.arange(self._X.shape[0]) if self._rows is None else self._rows
@@ -194,4 +215,5 @@ class Trainer:
             noise=solution.standing.noise / scale,
             steps=solution.steps,
             normal=normal,
+            scores=solution.scores,
         )

@@ -10,8 +10,8 @@ from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.gram import Gram
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Product, Scaled, Sigmoid, Sum
 
-#: A block that goes through NumPy is this large, to stay in the cache.
-_TILE_TARGETS, _TILE_SOURCES = 128, 512
+#: The multiply-adds of one task that goes through NumPy.
+_TASK_WORK = 1 << 26
 
 
 class Tables:
@@ -69,15 +69,12 @@ class _Blockwise(Gram):
         self._team = team
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
-        sums = np.zeros(len(targets))
+        def task(part: slice) -> Floats:
+            return self.multiply_many(targets[part], sources, coefficients[:, None] / unit)[:, 0]
 
-        def task(part: slice) -> None:
-            for some in spans(len(sources), _TILE_SOURCES):
-                self._team.checkpoint()
-                sums[part] += self.block(targets[part], sources[some]) @ coefficients[some]
-
-        self._team.map(task, spans(len(targets), _TILE_TARGETS))
-        return sums
+        unit = np.abs(coefficients).max(initial=0) or 1.0  # Into the range of float32.
+        parts = spans(len(targets), max(1, min(1024, int(_TASK_WORK / self.cost) // max(1, len(sources)))))
+        return np.concatenate([np.empty(0), *self._team.map(task, parts)]) * unit
 
 
 class StoredGram(_Blockwise):
@@ -121,7 +118,7 @@ class _Evaluated(_Blockwise):
         return self._kernel(self._X[targets], self._Z[sources])
 
     def error_scales(self) -> Floats:
-        parts = spans(self._Z.shape[0], _TILE_TARGETS)
+        parts = spans(self._Z.shape[0], 128)
         return np.sqrt(np.abs(np.concatenate([self._kernel(self._Z[part]).diagonal() for part in parts])))
 
 

@@ -142,3 +142,71 @@ def _smo(
         _set_bars(work, j, group, coefficients[j], lower[j], upper[j])
         move = amount / unit
     return max_steps
+
+
+def smo_ladder(
+    block: Floats, signs: Floats, weights: Floats, penalties: Floats, tolerance: float, max_steps: int
+) -> tuple[Floats, Floats]:
+    """Solve the classifier of each rising C in `penalties`, each from the best multiple of the last.
+
+    Returns their coefficients and intercepts, as far as `max_steps` in all have reached. One compiled
+    call does this, as small solves are otherwise bound by the interpreter.
+    """
+    size, work = len(signs), aligned_matrix(_BARS + 4, len(block), block.dtype)
+    solutions, intercepts = np.zeros((len(penalties), size)), np.empty(len(penalties))
+    arrays = np.empty((3, size)), np.zeros(size, np.uint8), work
+    n_solved = _ladder(block, signs, weights, penalties, tolerance, max_steps, arrays, solutions, intercepts)
+    return solutions[:n_solved], intercepts[:n_solved]
+
+
+@compiled
+def _ladder(
+    block: Floats,
+    signs: Floats,
+    weights: Floats,
+    penalties: Floats,
+    tolerance: float,
+    max_steps: int,
+    arrays: tuple[Floats, Integers, Floats],
+    solutions: Floats,
+    intercepts: Floats,
+) -> int:
+    vectors, groups, work = arrays
+    scores, lower, upper = vectors[0], vectors[1], vectors[2]
+    reward = squared_norm = 0.0
+    for rung in range(len(penalties)):
+        beta, last = solutions[rung], max(rung - 1, 0)
+        rise = penalties[rung] / penalties[last]
+        factor = min(rise, reward / squared_norm) if squared_norm > 0 else 0.0
+        for i in range(len(signs)):
+            bound = signs[i] * (penalties[rung] * weights[i])
+            was_bound = solutions[last, i] == signs[i] * (penalties[last] * weights[i])
+            lower[i], upper[i] = min(bound, 0.0), max(bound, 0.0)
+            beta[i] = bound if was_bound and factor == rise else factor * solutions[last, i]
+            scores[i] = signs[i] - factor * (signs[i] - scores[i]) if factor else signs[i]
+
+        # Scores are recomputed in float64 after each run, so the last run finds nothing to do.
+        while True:
+            steps = _smo(block, scores, beta, lower, upper, groups, 1e-5, tolerance, max_steps, work)
+            if steps == 0:
+                break
+            max_steps -= steps
+            if max_steps <= 0:
+                return rung
+            for i in range(len(signs)):
+                scores[i] = signs[i]
+            for j in range(len(signs)):
+                amount = beta[j]
+                for i in range(len(signs) if amount != 0 else 0):
+                    scores[i] -= amount * block[j, i]
+
+        high, low, reward, squared_norm = -np.inf, np.inf, 0.0, 0.0
+        for i in range(len(signs)):
+            high = max(high, scores[i] if beta[i] < upper[i] else -np.inf)
+            low = min(low, scores[i] if beta[i] > lower[i] else np.inf)
+            reward += beta[i] * signs[i]
+            squared_norm += beta[i] * (signs[i] - scores[i])
+        if high - low > tolerance:
+            return rung
+        intercepts[rung] = (high + low) / 2
+    return len(penalties)
