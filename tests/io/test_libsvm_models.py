@@ -99,7 +99,7 @@ def test_svm_predict_gives_our_answers_from_our_file(tmp_path, target, model):
 
 
 def test_a_feature_that_no_support_vector_has_still_counts_as_distance(tmp_path):
-    (tmp_path / "model").write_text(MODEL)
+    (tmp_path / "model").write_bytes(MODEL.replace("\n", " \r\n").encode())
     # f = 2 exp(-d1 / 2) - 2 exp(-d2 / 2) - 1/4, at squared distances (0, 2) and (9, 11).
     values = mm.load(tmp_path / "model", n_features=3).decision_function([[1, 0, 0], [1, 0, 3]])
     np.testing.assert_allclose(values, 2 * np.exp([0, -4.5]) - 2 * np.exp([-1, -5.5]) - 0.25, rtol=1e-6)

@@ -108,6 +108,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         ("label,text\nham,hello there\nspam,win now\nham,see you\n", ["label", "text"]),
         ("ham,hello there\nspam,win now\nham,see you\n", ["column1", "column2"]),
         ("a,y\na,p\nb,q\na,q\nb,p\n", ["a", "y"]),
+        ("HAM,hello there\nspam,win now\nham,see you\n", ["column1", "column2"]),
         ("1,2\n3,4\n5,7\n", ["column1", "column2"]),
         ("x,x,\n1,2,3\n3,4,5\n", ["x", "x_2", "column3"]),
         ("Heights\nx\n1\n2\n", ["x"]),
@@ -205,8 +206,9 @@ def test_parquet_keeps_gaps_and_long_integers_in_any_batch_size(tmp_path, read):
         read(path.read_bytes()[:-20], "cut.parquet")
 
 
-def test_libsvm_text_keeps_the_files_feature_numbers(read):
-    table = read("+1 1:0.5 3:2\n-1 2:1 # remark\n\n-1\n", "t.txt")
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_libsvm_text_keeps_the_files_feature_numbers(read, end):
+    table = read(end.join(["+1 1:0.5 3:2", "-1 2:1 # remark", "", "-1"]), "t.txt")
     assert list(table.column("label").cells()) == ["1", "-1", "-1"]
     assert [table.column(name).numbers.tolist() for name in "139"] == [[0.5, 0, 0], [2, 0, 0], [0, 0, 0]]
     with pytest.raises(ValueError, match=r"t.txt, line 3: '1 2:x' is not LIBSVM text"):

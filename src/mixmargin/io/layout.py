@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import Notation, is_gap, is_number
 
 Row: TypeAlias = list[str]
@@ -206,8 +207,8 @@ def _is_header(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
     if not _holds_data(row, numeric) and not all(is_gap(row[position]) for position in numeric):
         return True
     # There is no word above a number, so look at the other columns: a name does not recur as a value.
-    tops = {place: cell.strip() for place, cell in enumerate(row) if place not in numeric and cell.strip()}
-    counts = {place: Counter(other[place].strip() for other in below) for place in tops}
+    tops = {place: fold(cell) for place, cell in enumerate(row) if place not in numeric and cell.strip()}
+    counts = {place: Counter(fold(other[place]) for other in below) for place in tops}
     is_new_level = any(
         tops[place] not in levels and len(levels) > 1 and min(levels.values()) > 1
         for place, levels in counts.items()

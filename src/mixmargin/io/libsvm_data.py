@@ -29,8 +29,9 @@ def parse_lines(lines: Sequence[str]) -> tuple[Matrix, Floats]:
     """Return the features, with index j in column j, and the first number of each line."""
     from sklearn.datasets import load_svmlight_file
 
+    text = "".join(lines).replace("\r", "\n")
     try:
-        features, labels = load_svmlight_file(io.BytesIO("".join(lines).encode()), zero_based=True)
+        features, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     except OverflowError:
         raise ValueError("a feature's index is too large") from None
     if not np.isfinite(features.data).all():

@@ -6,6 +6,7 @@ the second class. Its features count from 1: feature j is column j - 1.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -90,9 +91,11 @@ def _whole_labels(classes: Any) -> list[int]:
 
 def read_libsvm_model(text: str, n_features: int | None) -> Any:
     """Return the estimator in a model file's text, or raise ValueError."""
-    head, divider, body = text.partition("\nSV\n")
-    if not divider or (body and not body.endswith("\n")):
-        raise ValueError("it ends too early")
+    head, *rest = re.split(r"\nSV[ \t]*\n", text, maxsplit=1)
+    body = "".join(rest)
+    # Only the last line's end shows that its last number is whole.
+    if not rest or (body and not body.endswith("\n")):
+        raise ValueError("it ends too early, or without a line end")
     header = {words[0]: words[1:] for words in map(str.split, head.splitlines()) if words}
 
     def numbers(name: str, count: int, *, whole: bool = False) -> Any:
