@@ -29,6 +29,11 @@ _SHARED_STARTS = 2
 #: Steps that show which start is the most promising, and steps for that one before fits are exchanged.
 _LOOK_STEPS, _HEAT_STEPS = 3, 10
 _MOST_STEPS = 1000
+#: Each further component gains less, as a rule. If one gains more than this part of what the one before
+#: it did, the fit between them may be poor.
+_SUSPECT = 0.6
+#: The structures whose fits each one tries.
+_NEIGHBOURS = 3
 #: A candidate is finished to this much log-likelihood per row for each row, within limits. Large
 #: data thus leave more to the winner's last polish, where the criteria also differ by more.
 _GAIN_PER_ROW, _MOST_GAIN = 2e-8, 2e-4
@@ -60,7 +65,10 @@ class Ladder:
         if (structure, K + 1) not in self.fits or not 1 < K < self._space.data.n_rows:
             return False
         model, fit = self._models[structure], self.fits[structure, K]
-        mixture = self.fits[structure, K + 1].verdict.sound
+        above, below = self.fits[structure, K + 1].verdict, self.fits.get((structure, K - 1), fit).verdict
+        if above.merit - fit.verdict.merit < _SUSPECT * (fit.verdict.merit - below.merit):
+            return False
+        mixture = above.sound
         first, second, costs = moves.cheap_merges(self._sample(K), model, mixture)
         # The last two components are, as a rule, the halves of one from this very fit.
         pair = np.where(first == K - 1, np.inf, costs.round(9)).argmin()
@@ -106,8 +114,9 @@ class Ladder:
         self, structure: Structure, sample: Sample, starts: list[Moments], rival: Entry | None
     ) -> Entry:
         """Take a few steps from each start, and run the most promising one against the rival."""
+        steps = _LOOK_STEPS if rival is None else 1  # Borrowed fits have settled already.
         climbs = (Climb(sample.data, self._models[structure], self._start(structure, m)) for m in starts)
-        leader = max((attempt("", climb, _LOOK_STEPS) for climb in climbs), key=lambda e: e.verdict.rank)
+        leader = max((attempt("", climb, steps) for climb in climbs), key=lambda e: e.verdict.rank)
         return attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict).or_better(rival)
 
     def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
@@ -118,7 +127,7 @@ class Ladder:
             yield moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
 
     def _sample(self, K: int) -> Sample:
-        return self._space.sample(sample_sizes(K, self._space.data.n_columns, self._full).scout)
+        return self._space.sample(sample_sizes(K, self._space.data.n_columns, self._full).heat)
 
     def _start(self, structure: Structure, moments: Moments) -> Mixture:
         if not structure.full:
@@ -133,4 +142,4 @@ class Ladder:
 def _nearest(structure: Structure, structures: Sequence[Structure]) -> list[Structure]:
     """Return the few other structures that differ from this one in the fewest letters."""
     others = [other for other in structures if other != structure]
-    return sorted(others, key=structure.distance)[:3]
+    return sorted(others, key=structure.distance)[:_NEIGHBOURS]

@@ -55,7 +55,9 @@ def join(*parts: Moments) -> Moments:
 
 def average(shares: Floats, values: Floats) -> Floats:
     """Return the weighted average over components, keeping their axis."""
-    return (shares @ values.reshape(len(values), -1) / shares.sum()).reshape(1, *values.shape[1:])
+    return ((shares / np.add.reduce(shares)).dot(values.reshape(len(values), -1))).reshape(
+        1, *values.shape[1:]
+    )
 
 
 def overall_covariance(moments: Moments) -> Floats:

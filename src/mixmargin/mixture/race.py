@@ -24,22 +24,22 @@ class _Effort(NamedTuple):
     starts: int
     #: The starts that go on from the heats to the final.
     finalists: int
-    #: The ways of splitting that must fail in a row.
+    #: The ways of splitting that must fail in a row, and the moves tried for each.
     ways: int
+    moves: int
     #: Repeats of the whole search, while it ends in a collapse that some start avoided.
     rounds: int
+    #: Below this entropy of the responsibilities per row, the groups are plain to see.
+    clear: float
 
 
-_QUICK, _THOROUGH = _Effort(4, 2, 3, 1), _Effort(8, 3, 4, 3)
+_QUICK, _THOROUGH = _Effort(4, 2, 3, 2, 1, 0.05), _Effort(8, 3, 4, 3, 3, 0.02)
 #: The search is thorough where steps are cheap, or where many columns make for many optima.
 _FEW_ROWS, _MANY_COLUMNS = 3000, 6
 #: Full covariances of this many columns want this many rows per column and component.
 _WIDE, _ROWS_PER_COLUMN = 16, 10
-#: Below this entropy of the responsibilities per row, the groups are plain to see.
-_CLEAR = 0.05
 _HEAT_STEPS, _MOST_STEPS = 12, 200
-#: Moves tried for each way of splitting, and the most that may succeed.
-_MOVES_EACH, _MOST_MOVES = 2, 40
+_MOST_MOVES = 40
 #: Moves are screened on a sample this many times smaller than the final's. The leader gets a few steps
 #: there, and a move may trail it by the sampling error.
 _WORTH_SCREENING, _BAR_STEPS, _SAMPLING_ERROR = 3, 4, 5e-3
@@ -111,7 +111,7 @@ class Race:
         most, heats = self._effort.starts * (2 if self._K == 2 else 1), []
         for kind, moments in islice(starts, most):
             heats.append(self._climb(kind, self._heat, self._model.maximize(moments), _HEAT_STEPS))
-            if _are_conclusive(heats) or self._is_futile(heats[0]):
+            if _are_conclusive(heats, self._effort.clear) or self._is_futile(heats[0]):
                 break
             if len(heats) == _QUICK.starts and all(map(_is_mostly_collapsed, heats)):
                 self._effort = _QUICK  # Columns are constant within groups, and steps on the floor are dear.
@@ -127,7 +127,7 @@ class Race:
         merges = moves.cheap_merges(sample, model, mixture)
         for way in moves.WAYS[: self._effort.ways]:
             splits = moves.try_splits(sample, model, mixture, way, self._space.scales, self._random)
-            promising = list(islice(moves.best_first(mixture, merges, splits), _MOVES_EACH))
+            promising = list(islice(moves.best_first(mixture, merges, splits), self._effort.moves))
             if not promising:
                 return
             yield from map(model.maximize, promising)
@@ -191,9 +191,9 @@ def _is_mostly_collapsed(entry: Entry) -> bool:
     return 2 * len(entry.verdict.collapsed) > len(entry.climb.mixture.weights)
 
 
-def _are_conclusive(heats: list[Entry]) -> bool:
+def _are_conclusive(heats: list[Entry], most_entropy: float) -> bool:
     """Tell whether two starts have found the same clear groups, and none anything better."""
     best = next(distinct(heats))
-    clear = best.climb.step.moments.entropy < _CLEAR * best.climb.data.total_weight
+    clear = best.climb.step.moments.entropy < most_entropy * best.climb.data.total_weight
     agreeing = sum(not best.verdict.beats(entry.verdict, TOLERANCE) for entry in heats)
     return clear and agreeing >= 2 and not best.verdict.collapsed

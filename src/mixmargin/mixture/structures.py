@@ -27,6 +27,7 @@ COVARIANCE_TYPES = (*SKLEARN_NAMES, *MCLUST_NAMES)
 
 #: Sweeps from the previous covariances, and from none.
 _WARM_SWEEPS, _COLD_SWEEPS = 2, 10
+_EPSILON, _TINY = 2.0**-52, 1e-150
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,16 @@ class Structure:
         """Return the covariances, in the scatters' layout. A common one is returned once."""
         sweeps = _COLD_SWEEPS if previous is None else _WARM_SWEEPS
         if self.shape == "I":
-            spheres = scatters.mean(axis=1, keepdims=True).repeat(scatters.shape[1], axis=1)
+            spheres = scatters.dot(np.full(scatters.shape[1], 1 / scatters.shape[1]))[:, None].repeat(
+                scatters.shape[1], axis=1
+            )
             return spheres if self.volume == "V" else average(counts, spheres)
         if self.follows_units:
             return self._share(counts, scatters, previous, sweeps)
         if self.orientation == "V":
             spreads, axes = np.linalg.eigh(scatters)
             # Of a badly scaled matrix, the small eigenvalues are known only to this accuracy.
-            spreads = np.maximum(spreads, np.finfo(np.float64).eps * spreads[:, -1:])
+            spreads = np.maximum(spreads, _EPSILON * spreads[:, -1:])
             return _compose(axes, self._share(counts, spreads, previous, sweeps))
         axes = _common_axes(average(counts, scatters) if previous is None else previous)
         rotated = axes.T @ scatters @ axes
@@ -122,7 +125,7 @@ def _common_axes(covariances: Floats) -> Floats:
 
 
 def _positive_diagonals(matrices: Floats) -> Floats:
-    return np.maximum(np.abs(diagonals(matrices)), np.finfo(np.float64).tiny ** 0.5)
+    return np.maximum(np.abs(diagonals(matrices)), _TINY)
 
 
 def _compose(axes: Floats, spreads: Floats) -> Floats:
