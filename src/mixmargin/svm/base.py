@@ -225,7 +225,7 @@ class BaseSVM(BaseEstimator):
 
     def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:
         """Solve the one dual of a regression or a one-class machine, and publish it."""
-        dual, penalty = self._pose(examples, examples.merge(data.weights))
+        dual, penalty = self._pose(trainer, examples, examples.merge(data.weights))
         per_example = len(dual.rows) // len(examples.rows)
         if previous is not None:
             guess = np.bincount(previous.support_, dense(previous.dual_coef_)[0], len(data.y))
@@ -244,7 +244,7 @@ class BaseSVM(BaseEstimator):
         self._publish(data, support[order], values[None, order], [machine])
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), machine.steps
 
-    def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
+    def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         """Return the dual, and the bound on a coefficient per unit of weight."""
         raise NotImplementedError
 

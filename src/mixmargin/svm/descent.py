@@ -5,8 +5,8 @@ of K, and updates the scores for those that moved (Joachims 1999). Variables tha
 bound are set aside, and brought up to date in one product when the others are done.
 
 Blocks are solved by SMO, which is fast until the problem is ill-conditioned: huge C, or a kernel of
-low rank. Once SMO has stalled, an exact active-set solver gets an equal share of the work, so a fit
-takes at most about twice as long as the better of the two would alone.
+low rank. Once SMO has stalled, an exact active-set solver is tried whenever SMO has spent as much
+work as that will cost, and goes on for as long as it gains more per unit of work.
 """
 
 import math
@@ -71,7 +71,7 @@ class Descent:
             settings.cache_bytes(16 * min(MAX_WHOLE_BLOCK, len(dual.rows)) ** 2) // 16
         )
         self._n_support, self._credit = int(np.count_nonzero(dual.start)), 0.0
-        self._pause = 0.0
+        self._pause = self._smo_rate = self._exact_rate = 0.0
 
     @property
     def is_spent(self) -> bool:
@@ -94,9 +94,13 @@ class Descent:
         checkpoint = self._settings.team.checkpoint
         steps, entries = passes.pivot(values, *part, goal, self._steps_for(len(block)), checkpoint)
         self.steps += steps
-        n_moved, _ = self._accept(rows, variables, block, part.coefficients)
+        n_moved, _, gain = self._accept(rows, variables, block, part.coefficients)
         kernel_values = len(block) ** 2 + len(rows) * n_moved
-        self._credit -= _ROUND_WORK + _PIVOT_WORK * entries + 2 * self.gram.cost * kernel_values
+        work = _ROUND_WORK + _PIVOT_WORK * entries + 2 * self.gram.cost * kernel_values
+        self._exact_rate, self._credit = (
+            gain / work,
+            min(0.0, self._credit - work) if gain / work < self._smo_rate else 0.0,
+        )
 
     def product(self, gram: Gram, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Return K[targets, sources] @ coefficients, taking a row that has two variables once."""
@@ -157,11 +161,13 @@ class Descent:
         reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
         steps = passes.smo(values, *part, reduction, goal, self._steps_for(len(values)))
         self.steps += steps
-        n_moved, free = self._accept(rows, variables, block, part.coefficients)
+        n_moved, free, gain = self._accept(rows, variables, block, part.coefficients)
         if n_moved == 0:
             self._pause = 0
         kernel_values = values.size + len(rows) * n_moved
-        self._charge(_ROUND_WORK + _SMO_WORK * steps * len(values) + self.gram.cost * kernel_values)
+        work = _ROUND_WORK + _SMO_WORK * steps * len(values) + self.gram.cost * kernel_values
+        self._smo_rate = gain / work
+        self._charge(work)
         return free
 
     def _steps_for(self, block_size: int) -> int:
@@ -169,27 +175,30 @@ class Descent:
 
     def _accept(
         self, rows: Integers, variables: Variables, block: Integers, coefficients: Floats
-    ) -> tuple[int, Integers]:
-        """Take over a block's coefficients, update all scores, and return the count moved and the free."""
+    ) -> tuple[int, Integers, float]:
+        """Take over a block's coefficients and update all scores.
+
+        Returns the number that moved, those that are free, and the gain in D.
+        """
         (moved, free), changes = np.empty((2, len(block)), np.int64), np.empty(len(block))
-        n_moved, n_free, gain = passes.accept(variables, block, coefficients, moved, changes, free)
-        sources, changes = rows[moved[:n_moved]], changes[:n_moved]
+        n_moved, n_free, more_support = passes.accept(variables, block, coefficients, moved, changes, free)
+        moved, changes = moved[:n_moved], changes[:n_moved]
+        sources, before = rows[moved], variables.scores[moved]
         np.subtract(variables.scores, self.product(self.gram, rows, sources, changes), out=variables.scores)
         self.travel = math.hypot(self.travel, passes.term_sizes(changes, self.gram.scales[sources])[0])
-        self._n_support += gain
-        return n_moved, free[:n_free]
+        self._n_support += more_support
+        return n_moved, free[:n_free], float(changes @ (before + variables.scores[moved])) / 2
 
     def _charge(self, work: float) -> None:
         if self.steps > PATIENCE * self._n_support:
             self._credit += work
 
     def _try_exact_round(self, rows: Integers, variables: Variables, seen: Survey, goal: float) -> bool:
-        """Do an exact round if SMO has earned it its likely cost."""
+        """Do an exact round if it is doing better than SMO, or SMO has earned it another try."""
         size = min(len(rows), seen.n_free + max(MIN_ENTRANTS, seen.n_free // 4))
-        if (
-            size > MAX_EXACT_BLOCK
-            or self._credit <= _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
-        ):
+        likely_work = _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
+        is_due = self._credit > likely_work or self._exact_rate > max(self._smo_rate, 0)
+        if size > MAX_EXACT_BLOCK or not is_due:
             return False
         if self.gram.dtype is not np.float64:
             self.needs_float64, self._pause = True, 0

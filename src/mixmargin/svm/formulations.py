@@ -9,8 +9,8 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.svm.dual import Dual, pour
 
-#: Beyond this spread of the targets, an absolute tolerance would be lost in their rounding.
-_LARGEST_ABSOLUTE_SPREAD = 1e8
+#: Scores larger than this get a tolerance that grows with them.
+_LARGEST_ABSOLUTE = 1e8
 
 
 def classification(rows: Integers, signs: Floats, weights: Floats, C: float) -> Dual:
@@ -54,11 +54,19 @@ def nu_regression(rows: Integers, y: Floats, weights: Floats, C: float, nu: floa
     return Dual(rows, targets, *box, (signs < 0).view(np.uint8), start, unit, shift)
 
 
-def one_class(rows: Integers, weights: Floats, nu: float) -> Dual:
-    """Separate all but a share nu of the weight from the origin (Schölkopf et al. 2001)."""
+def one_class(rows: Integers, weights: Floats, nu: float, kernel_size: float) -> Dual:
+    """Separate all but a share nu of the weight from the origin (Schölkopf et al. 2001).
+
+    Its scores are sums of weighted kernel values, of which `kernel_size` is a typical one.
+    """
     zeros, start = np.zeros(len(rows)), pour(nu * weights.sum(), weights)
-    unit = min(1.0, float(weights.mean()))
+    unit = _unit(kernel_size * float(weights.mean()) or 1.0, kernel_size * nu * float(weights.sum()))
     return Dual(rows, zeros, zeros, weights, _one_group(rows), start, unit, is_balanced=False)
+
+
+def _unit(detail: float, size: float) -> float:
+    """Return 1, as in LIBSVM, unless that would miss the scores' detail or be lost in their rounding."""
+    return min(1.0, detail) if size <= _LARGEST_ABSOLUTE else size / _LARGEST_ABSOLUTE
 
 
 def _box(signs: Floats, bounds: Floats) -> tuple[Floats, Floats]:
@@ -74,5 +82,10 @@ def _both_edges(rows: Integers, y: Floats) -> tuple[Integers, Floats, Floats, fl
     """Return the variables' rows, signs and centred targets, the tolerance's unit, and the centre."""
     shift = float(np.median(y))
     spread = float(np.abs(y - shift).mean()) or 1.0
-    unit = min(spread, max(1.0, spread / _LARGEST_ABSOLUTE_SPREAD))
-    return rows.repeat(2), np.tile([1.0, -1.0], len(rows)), (y - shift).repeat(2), unit, shift
+    return (
+        rows.repeat(2),
+        np.tile([1.0, -1.0], len(rows)),
+        (y - shift).repeat(2),
+        _unit(spread, spread),
+        shift,
+    )

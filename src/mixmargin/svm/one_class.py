@@ -12,7 +12,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM, TrainingSet
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
-from mixmargin.svm.trainer import Machine
+from mixmargin.svm.trainer import Machine, Trainer
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
@@ -84,9 +84,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return np.zeros(n_rows)
 
-    def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
+    def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         nu = check_real("nu", self.nu, above=0, at_most=1)
-        return formulations.one_class(examples.rows, weights, nu), 1.0
+        kernel_size = float(np.mean(trainer.exact.scales[examples.rows] ** 2))
+        return formulations.one_class(examples.rows, weights, nu, kernel_size), 1.0
 
     def _publish(
         self, data: TrainingSet, support: Integers, dual_coef: Floats, machines: list[Machine]

@@ -13,6 +13,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
+from mixmargin.svm.trainer import Trainer
 
 
 class _BaseSVR(RegressorMixin, BaseSVM):
@@ -76,7 +77,7 @@ class SVR(_BaseSVR):
         self.device = device
         self.n_threads = n_threads
 
-    def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
+    def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         C = check_real("C", self.C, above=0, allow_infinity=True)
         epsilon = check_real("epsilon", self.epsilon, at_least=0)
         return formulations.regression(examples.rows, examples.targets, weights, C, epsilon), C
@@ -131,6 +132,6 @@ class NuSVR(_BaseSVR):
         self.device = device
         self.n_threads = n_threads
 
-    def _pose(self, examples: Examples, weights: Floats) -> tuple[Dual, float]:
+    def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         C, nu = check_real("C", self.C, above=0), check_real("nu", self.nu, above=0, at_most=1)
         return formulations.nu_regression(examples.rows, examples.targets, weights, C, nu), C
