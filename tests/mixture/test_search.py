@@ -63,6 +63,13 @@ def test_collapsed_fits_are_listed_but_do_not_win():
         GaussianMixtureSearch([3], covariance_types="full").fit(rows)
 
 
+def test_weights_that_sum_to_one_choose_as_no_weights_do():
+    search = GaussianMixtureSearch(range(1, 7), covariance_types="diag", random_state=0)
+    plain = search.fit(X).results_["bic"]
+    assert_allclose(search.fit(X, sample_weight=np.full(len(X), 1 / len(X))).results_["bic"][:4], plain[:4])
+    assert search.best_params_["n_components"] == 4
+
+
 def test_the_table_is_the_same_at_any_thread_count():
     one, three = (GaussianMixtureSearch(range(2, 6), random_state=0, n_threads=n).fit(X) for n in (1, 3))
     assert_array_equal(one.results_["bic"], three.results_["bic"])

@@ -73,7 +73,10 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         self.device, self.n_threads = device, n_threads
 
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit all candidates to X, in which NaN marks a missing cell, and keep the best."""
+        """Fit all candidates to X, in which NaN marks a missing cell, and keep the best.
+
+        A row of weight w counts as w rows. Positive weights that average less than 1 are scaled to 1.
+        """
         kinds, sizes = self._kinds(), self._sizes()
         check_choice("criterion", self.criterion, CRITERIA)
         options = ("reg_covar", "random_state", "verbose", "device", "n_threads")
@@ -81,6 +84,8 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         best._check_all_options()
         rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=2)
         weights = check_weights(sample_weight, len(rows))
+        if weights is not None and (mean := weights[weights > 0].mean()) < 1:
+            weights = weights / mean  # Read as counts, they would leave the criteria next to no evidence.
         require_rows(len(rows), sizes[0] if sizes else 1)
         sizes = [K for K in sizes if len(rows) >= K]
         full = any(Structure.named(kind).full for kind in kinds)
