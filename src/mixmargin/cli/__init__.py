@@ -16,6 +16,7 @@ from mixmargin import __version__
 from mixmargin.cli.classify import classify
 from mixmargin.cli.cluster import cluster
 from mixmargin.cli.demo import demo
+from mixmargin.cli.explain import explain
 from mixmargin.cli.image import image
 from mixmargin.cli.inspect import inspect
 from mixmargin.cli.outliers import outliers
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for _command in (demo, cluster, outliers, image, classify, predict, inspect):
     app.command()(_command)
+app.add_typer(explain, name="explain")
 
 
 @app.callback(invoke_without_command=True)

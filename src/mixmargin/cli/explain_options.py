@@ -1,0 +1,218 @@
+"""What the ``explain`` commands share: reading typed numbers and small files, and giving out a solution."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mixmargin.cli.delivery import check_outputs
+from mixmargin.cli.options import Reading, columns_option
+from mixmargin.cli.terminal import say
+
+if TYPE_CHECKING:
+    from mixmargin.explain import Solution
+    from mixmargin.prepare.columns import Column
+
+_WIDEST = 100
+_GROUP = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+
+
+def numbers_option(text: str, *names: str) -> Any:
+    """Return an option that takes a list of numbers, or of points."""
+    return Option(*names, metavar="LIST", help=text)
+
+
+def number_option(text: str, *names: str) -> Any:
+    """Return an option that takes one number, which may be a fraction."""
+    return Option(*names, metavar="NUMBER", help=text)
+
+
+def split(text: str | None) -> list[Any] | None:
+    """Return "0,1,2" as a flat list of words, and "0,1;2,3" or "(0,1) (2,3)" as a list of rows."""
+    if text is None:
+        return None
+    rows = _GROUP.findall(text) or re.split(";" if ";" in text else r"(?<![,\s])\s+(?![,\s])", text.strip())
+    if _GROUP.search(text) and _GROUP.sub("", text).strip(" ,;()[]"):
+        raise ValueError(f"cannot read {text!r}; write points as 0,1;2,3 or as (0,1) (2,3)")
+    cells = [re.split(r"\s*,\s*" if "," in row else r"\s+", row.strip()) for row in rows if row.strip()]
+    is_flat = all(len(row) == 1 for row in cells) or (len(cells) == 1 and ";" not in text)
+    return [word for row in cells for word in row] if is_flat else cells
+
+
+def split_all(texts: list[str] | None, d: int) -> list[Any] | None:
+    """Return the points of a repeated option. On a line, each number is a point."""
+    lists = [split(text) or [] for text in texts or ()]
+    rows = [words if d == 1 or not words or isinstance(words[0], list) else [words] for words in lists]
+    return [row if isinstance(row, list) else [row] for part in rows for row in part] or None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the points come from."""
+
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="A small table, or - for standard input.")
+    ] = None
+    points: Annotated[
+        str | None, numbers_option("In place of FILE: 0,1,2 on a line, or '0,1;2,3' in a plane.")
+    ] = None
+    columns: Annotated[list[str] | None, columns_option("Use only these columns of FILE.")] = None
+    ignore: Annotated[list[str] | None, columns_option("Leave a column of FILE out.")] = None
+
+    def read(self, reading: Reading, target: str | None = None, *, needed: bool = True) -> dict[str, Any]:
+        """Return the arguments X and names, and y if there is a `target` column."""
+        if self.file is None:
+            if target is not None:
+                raise ValueError(
+                    "--target names a column of FILE; with --points, give the classes as --labels"
+                )
+            if needed and self.points is None:
+                raise ValueError("give the points, as a FILE or with --points")
+            return {"X": split(self.points)}
+        if self.points is not None:
+            raise ValueError("give either a FILE or --points, not both")
+        return self._read_file(self.file, reading, target)
+
+    def _read_file(self, file: Path, reading: Reading, target: str | None) -> dict[str, Any]:
+        from mixmargin.explain import LIMITS
+        from mixmargin.io import read_batches
+
+        table = next(read_batches(file, reading.options(), batch_cells=10_000))
+        if len(table) > LIMITS["points"]:
+            raise ValueError(
+                f"{table.name} has more than {LIMITS['points']} rows, which is the limit for a worked "
+                "solution; take fewer, or see mixmargin cluster and mixmargin classify"
+            )
+        if table.sparse is not None:
+            raise ValueError(
+                f"{table.name} is a LIBSVM file; a worked solution takes a CSV, TSV or Parquet table"
+            )
+
+        def find(names: list[str] | None) -> list["Column"]:
+            parts = (
+                part for name in names or () for part in ([name] if table.find(name) else name.split(","))
+            )
+            return [table.column(part.strip()) for part in parts]
+
+        labels = [] if target is None else [table.column(target)]
+        left_out = [*labels, *find(self.ignore)]
+        chosen = [column for column in find(self.columns) or table.columns if column not in left_out]
+        if not chosen:
+            raise ValueError(f"{table.name} has no column left to give the points' coordinates")
+        names = [column.name for column in chosen] if any(table.headings) else None
+        arguments = {"X": [list(row) for row in zip(*map(_coordinates, chosen), strict=True)], "names": names}
+        return arguments | ({"y": _classes(labels[0])} if labels else {})
+
+
+def _coordinates(column: "Column") -> list[Any]:
+    from mixmargin.prepare.columns import CellError
+
+    cells = [cell.strip() for cell in column.cells()]
+    if any("/" in cell for cell in cells) and all(
+        re.fullmatch(r"[-+]?[\d.]+(/\d+)?", cell) for cell in cells
+    ):
+        return cells  # Fractions, which the solution reads exactly.
+    try:
+        values = column.numbers.tolist()
+    except CellError as error:
+        raise ValueError(f"{error}; fix it, or leave the column out with --ignore") from None
+    for position, value in enumerate(values):
+        if value != value:
+            raise column.error(position, "is missing, and a worked solution needs every coordinate")
+    return values
+
+
+def _classes(column: "Column") -> list[str]:
+    """Return the labels as they were written. Elsewhere a lone dash is a gap; here it is a class."""
+    cells = [cell.strip() for cell in column.cells()]
+    if "" in cells:
+        raise column.error(cells.index(""), "is missing, and every point needs a class")
+    levels, codes = column.labels.levels, column.labels.codes
+    return [cell if code < 0 else levels[code] for cell, code in zip(cells, codes, strict=True)]
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    """A kernel or a feature map."""
+
+    kernel: Annotated[
+        str | None,
+        Option(metavar="NAME", help="linear, poly, rbf, sigmoid, or a formula such as '(1 + x.z)^2'."),
+    ] = None
+    degree: Annotated[
+        int | None, Option(metavar="N", help="Of poly: (coef0 + gamma x.z)^degree. Default: 3.")
+    ] = None
+    gamma: Annotated[str | None, number_option("Of poly, rbf or sigmoid. Default: 1.")] = None
+    coef0: Annotated[str | None, number_option("Of poly (default 1) or sigmoid (default 0).")] = None
+    sigma: Annotated[str | None, number_option("Of rbf, in place of gamma = 1 / (2 sigma^2).")] = None
+    feature_map: Annotated[
+        str | None, Option("--feature-map", "--map", metavar="FORMULA", help="Such as '(x1, x2, x1*x2)'.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """Return those that were given."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+class Format(StrEnum):
+    """A rendering."""
+
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+    html = "html"
+    json = "json"
+
+
+@dataclass(frozen=True)
+class Showing:
+    """How to give out a solution."""
+
+    format: Annotated[Format | None, Option(help="Default: text, or as --output ends.")] = None
+    as_json: Annotated[bool, Option("--json", help="Give the values as JSON.")] = False
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Write to a .txt, .md, .tex, .html or .json file.")
+    ] = None
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw a .png, .svg or .pdf, or animate as a .gif.")
+    ] = None
+    picture: Annotated[str | None, Option(metavar="KIND", help="Which picture --plot draws.")] = None
+    digits: Annotated[int, Option(min=0, max=15, metavar="N", help="Decimal places.")] = 4
+
+    def deliver(self, file: Path | None, work: Callable[..., "Solution"], **arguments: Any) -> None:
+        """Work a problem out, then print it or write it."""
+        from mixmargin.explain.solution import FORMATS, PICTURE_FORMATS
+        from mixmargin.io.streams import is_standard, open_output
+
+        check_outputs({"--output": self.output, "--plot": self.plot}, *filter(None, [file]))
+        if self.plot and self.plot.suffix.lower() not in (*PICTURE_FORMATS, ".gif"):
+            raise ValueError(f"--plot {self.plot}: the name must end in {', '.join(PICTURE_FORMATS)} or .gif")
+        if self.picture and not self.plot:
+            raise ValueError("--picture chooses what --plot draws; give --plot FILE too")
+        output = None if self.output is None or is_standard(self.output) else self.output
+        form = (
+            "json"
+            if self.as_json
+            else self.format or (FORMATS.get(output.suffix.lower()) if output else "text")
+        )
+        if form is None:
+            raise ValueError(f"--output {output}: end the name in {', '.join(FORMATS)}, or pass --format")
+
+        solution = work(**arguments, digits=self.digits)
+        if self.plot:
+            solution.save(self.plot, self.picture)
+        is_narrowed = form == "text" and output is None and sys.stdout.isatty()
+        width = {"width": min(shutil.get_terminal_size().columns, _WIDEST)} if is_narrowed else {}
+        content = getattr(solution, f"to_{form}")(**width)
+        if output is None:
+            for line in content.splitlines():
+                say(line)
+        else:
+            with open_output(output) as stream:
+                stream.write(content.encode())

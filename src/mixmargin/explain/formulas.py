@@ -1,0 +1,136 @@
+"""Formulas that a user types, such as ``(1 + x.z)^2`` or ``(x1^2, sqrt(2)*x1*x2, x2^2)``.
+
+The text is parsed into a tree, and only the arithmetic that is listed here is carried out on it. It is
+never run as a program.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from mixmargin.explain.exact import Numbers
+from mixmargin.explain.inputs import read_number
+
+MOST_CHARACTERS, MOST_POWER = 400, 100
+_LARGEST = 1e100
+#: A base with more bits than this goes on as a float, so that nested powers stay quick.
+_MOST_BITS = 200
+_FLOAT_DIGITS = 20
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Raise exactly where that is quick, and in floating point where it is not."""
+    is_steep = exponent.is_number and abs(exponent) > MOST_POWER
+    if not base.is_number:
+        if is_steep:
+            raise ValueError(f"a polynomial's degree is limited to {MOST_POWER}")
+        return base**exponent
+    is_long = any(max(abs(q.p), q.q).bit_length() > _MOST_BITS for q in base.atoms(sympy.Rational))
+    is_quick = exponent.is_Rational and not (is_steep or is_long or base.has(sympy.Add))
+    return (base if is_quick else base.evalf(_FLOAT_DIGITS)) ** exponent
+
+
+def _norm(vector: Numbers) -> Any:
+    return sympy.sqrt(vector @ vector)
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: np.frompyfunc(_power, 2, 1),
+    ast.MatMult: operator.matmul,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: np.frompyfunc(getattr(sympy, name), 1, 1)
+        for name in ["sqrt", "exp", "log", "sin", "cos", "tanh"]
+    },
+    "abs": abs,
+    "norm": _norm,
+    "dot": operator.matmul,
+    "sum": lambda vector: vector.sum(),
+    "min": lambda *vectors: sympy.Min(*np.concatenate(vectors)),
+    "max": lambda *vectors: sympy.Max(*np.concatenate(vectors)),
+}
+_GRAMMAR = f"numbers, + - * / ^, x.z, |x|, 'a if c < d else b', pi and {', '.join(_FUNCTIONS)}"
+
+
+class Formula:
+    """A function of points. Each point has a letter, and x1 is the first coordinate of x."""
+
+    def __init__(self, text: str, letters: str) -> None:
+        if len(text) > MOST_CHARACTERS:
+            raise ValueError(f"the formula has {len(text):,} characters and the limit is {MOST_CHARACTERS}")
+        self.text, self._letters = text, letters
+        source = " ".join(text.split()).replace("^", "**").replace("\N{MIDDLE DOT}", ".")
+        source = re.sub(r"\|+([^|]+)\|+", r"norm(\1)", source)
+        source = re.sub(r"(?<![\w.])([\d.]+)(?=[xz(])", r"\1*", source)  # 2x1 is 2*x1.
+        try:
+            self._tree = ast.parse(source, mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise ValueError(f"cannot read the formula {text!r}; it may use {_GRAMMAR}") from None
+
+    def __call__(self, *points: Numbers) -> Numbers:
+        """Return the formula's values as a vector of SymPy expressions."""
+        names = {"pi": _vector(sympy.pi), "e": _vector(sympy.E)}
+        for letter, point in zip(self._letters, points, strict=True):
+            names[letter] = _vector(np.asarray(point, dtype=object) * sympy.S.One)
+            for number, coordinate in enumerate(names[letter], 1):
+                names[f"{letter}{number}"] = names[f"{letter}_{number}"] = _vector(coordinate)
+        try:
+            return self._evaluate(self._tree, names)
+        except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+            raise ValueError(f"cannot work out the formula {self.text!r}: {error}") from None
+
+    def _evaluate(self, node: ast.expr, names: dict[str, Numbers]) -> Numbers:
+        """Return a node's value. Checking every one keeps a tower of powers from ever growing."""
+        values = _vector(self._apply(node, names))
+        for value in values:
+            if value.is_number and not (value.is_real and abs(value) < _LARGEST):
+                raise ValueError(f"{ast.unparse(node)} is undefined or too large at one of the points")
+        return values
+
+    def _apply(self, node: ast.expr, names: dict[str, Numbers]) -> Any:
+        def each(*nodes: ast.expr) -> list[Numbers]:
+            return [self._evaluate(child, names) for child in nodes]
+
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return read_number(value, "it") * sympy.S.One
+            case ast.Name(id=name) if name in names:
+                return names[name]
+            case ast.Name(id=name):
+                known = ", ".join(key for key in names if "_" not in key)
+                raise ValueError(f"{name} is unknown; the names are {known}")
+            case ast.Attribute(value=left, attr=name) if name in names:
+                return self._evaluate(left, names) @ names[name]
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](*each(operand))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](*each(left, right))
+            case ast.Call(ast.Name(id=name), arguments, []) if name in _FUNCTIONS:
+                if name not in ("min", "max") and len(arguments) != 1 + (name == "dot"):
+                    raise ValueError(f"{name} has the wrong number of arguments")
+                return _FUNCTIONS[name](*each(*arguments))
+            case ast.Tuple(parts) | ast.List(parts) if parts:
+                return np.concatenate(each(*parts))
+            case ast.IfExp(ast.Compare(left, [op], [right]), yes, no) if type(op) in _OPERATORS:
+                return self._evaluate(yes if _OPERATORS[type(op)](*each(left, right)).all() else no, names)
+        raise ValueError(f"{ast.unparse(node)} is not allowed; a formula may use {_GRAMMAR}")
+
+
+def _vector(values: Any) -> Numbers:
+    return np.atleast_1d(np.asarray(values, dtype=object))

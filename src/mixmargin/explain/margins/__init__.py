@@ -1,0 +1,1 @@
+"""Worked solutions about separating two classes."""

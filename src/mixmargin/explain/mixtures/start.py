@@ -1,0 +1,66 @@
+"""Reading where EM starts: from parameters, or from responsibilities."""
+
+from typing import Any
+
+import numpy as np
+
+from mixmargin.arrays import Floats
+from mixmargin.backends.moments import as_matrices
+from mixmargin.explain import inputs
+from mixmargin.explain.exact import Numbers, floats
+from mixmargin.mixture import layouts
+from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.updates import weigh_responsibilities
+
+#: Weights that were rounded, as thirds are to 0.333, may miss a sum of 1 by this much.
+_ROUNDED = 0.011
+
+
+def read_mixture(means: Numbers, spreads: Any, weights: Any, kind: str) -> Mixture:
+    """Return the starting mixture. Weights are equal and covariances the identity unless they are given."""
+    K, d = means.shape
+    shares = (
+        np.full(K, 1 / K)
+        if weights is None
+        else floats(inputs.read_vector(weights, "weights", K, "component"))
+    )
+    if shares.min() <= 0 or abs(shares.sum() - 1) > _ROUNDED:
+        raise ValueError(f"weights must be positive and add up to 1, got {shares.tolist()}")
+    matrices = _one_matrix_each(
+        floats(inputs.read_array(1 if spreads is None else spreads, "variances")), K, d, kind
+    )
+    if not np.allclose(matrices, matrices.mT, rtol=1e-12, atol=0) or np.linalg.eigvalsh(matrices).min() <= 0:
+        raise ValueError(
+            "variances must be positive, and covariance matrices symmetric and positive definite"
+        )
+    public = layouts.to_public(matrices if kind in ("full", "tied") else matrices.diagonal(0, 1, 2), kind)
+    stored, whiteners = layouts.check_positive(public, "covariances", kind, K, d)
+    if (as_matrices(stored) != matrices).any():
+        raise ValueError(f"the starting covariances are not of the type {kind!r}")
+    return Mixture.of(shares / shares.sum(), floats(means), stored, whiteners)
+
+
+def _one_matrix_each(spreads: Floats, K: int, d: int, kind: str) -> Floats:
+    """Return one matrix for each component, from variances or matrices for each or for all."""
+    if spreads.shape in ((1,), (K,)):
+        return np.broadcast_to(spreads, K)[:, None, None] * np.eye(d)
+    if spreads.shape == (K, d) and kind != "tied":
+        return as_matrices(spreads)
+    if spreads.shape in ((d, d), (1, d, d), (K, d, d)):
+        return np.broadcast_to(spreads, (K, d, d)).copy()
+    raise ValueError(
+        f"the variances have shape {spreads.shape}; for {K} components in {d} dimensions give one number for "
+        f"each, a row of {d} for each, or a {d} x {d} matrix for each"
+    )
+
+
+def read_responsibilities(values: Any, n: int) -> Floats:
+    """Return a row for each point. One number for each is the first of two components' share."""
+    shares = inputs.read_array(values, "responsibilities")
+    shares = np.column_stack([shares, 1 - shares]) if shares.shape == (n,) else shares
+    if shares.ndim != 2 or len(shares) != n:
+        raise ValueError(
+            f"responsibilities need a row for each of the {n} points, but have shape {shares.shape}"
+        )
+    inputs.require_small(shares.shape[1], "clusters")
+    return weigh_responsibilities(floats(shares), None, *shares.shape)
