@@ -5,6 +5,7 @@ from mixmargin.backends.cpu.svm.coordinates import Coordinates
 from mixmargin.backends.cpu.svm.design import Design, centred_design
 from mixmargin.backends.cpu.svm.gap import find_doubtful, gap_terms, settle, term_sizes
 from mixmargin.backends.cpu.svm.grams import StoredGram, Tables
+from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
 from mixmargin.backends.cpu.svm.pivoting import pivot
 from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
@@ -19,6 +20,7 @@ __all__ = [
     "Coordinates",
     "Design",
     "Gram",
+    "HeldGram",
     "StoredGram",
     "Survey",
     "Tables",
@@ -30,6 +32,7 @@ __all__ = [
     "gap_terms",
     "most_violating",
     "nearest_to_margin",
+    "padded_block",
     "pivot",
     "settle",
     "smo",

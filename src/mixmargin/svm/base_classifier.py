@@ -21,7 +21,7 @@ from mixmargin.svm.expansion import Weigh
 from mixmargin.svm.margins import MarginReport, margin_status
 from mixmargin.svm.one_vs_one import Pair, pairs_of
 from mixmargin.svm.pair_training import Labelled, PairFit, PairTraining, Penalty, run_tasks
-from mixmargin.svm.probability import couple
+from mixmargin.svm.probability import N_FOLDS, couple
 from mixmargin.svm.trainer import Trainer
 
 #: More classes than this are, in practice, a numeric target or an identifier.
@@ -196,7 +196,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             guess = None if earlier is None else one_vs_one.terms_of(pair, *earlier)
             return training.fit(trainer.within(labelled.rows_of(pair)), pair, guess)
 
-        self._publish_pairs(data, run_tasks(trainer, fit_pair, pairs, labelled.largest_pair))
+        n_solves = 1 + N_FOLDS * self.probability
+        self._publish_pairs(data, run_tasks(trainer, fit_pair, pairs, labelled.largest_pair, n_solves))
 
     def _publish_pairs(self, data: TrainingSet, fits: list[PairFit]) -> None:
         n_classes, machines = len(self.classes_), [fit.machine for fit in fits]

@@ -15,7 +15,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import svm as passes
-from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables
+from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import Settings
 
@@ -28,7 +28,7 @@ MAX_WHOLE_BLOCK = 4096
 BLOCK_REDUCTION, WHOLE_REDUCTION = 0.02, 1e-4
 #: Fewer variables than this are not worth shrinking. A cold start on more first solves a third of
 #: them, to learn where the margin lies.
-MIN_SHRUNK, SAMPLE_REDUCTION = 2000, 0.15
+MIN_SHRUNK, SAMPLE_REDUCTION = 3000, 0.15
 #: Shrinking must halve the variables. It keeps a quarter at least, so that they form nested shells
 #: around the margin, and one that was set aside wrongly is found in a cheap inner shell.
 SHRUNK_SHARES = 0.25, 0.5
@@ -45,13 +45,6 @@ MIN_ENTRANTS, MAX_EXACT_BLOCK = 256, 5000
 _ROUND_WORK = 2e6
 _SMO_WORK = 24
 _PIVOT_WORK = 8
-
-
-def padded_block(gram: Gram, rows: Integers) -> Floats:
-    """Return K among the rows, with the first repeated up to the size that SMO needs."""
-    if spare := -len(rows) % BLOCK_MULTIPLE:
-        rows = np.concatenate([rows, rows[:1].repeat(spare)])
-    return np.ascontiguousarray(gram.block(rows, rows))
 
 
 class Descent:
@@ -89,8 +82,7 @@ class Descent:
 
     def solve_exactly(self, rows: Integers, variables: Variables, block: Integers, goal: float) -> None:
         """Bring the variables in `block` to their optimum, with the others held."""
-        part, sources = variables.take(block), rows[block]
-        values = np.ascontiguousarray(self.gram.block(sources, sources))
+        part, values = variables.take(block), padded_block(self.gram, rows[block])
         checkpoint = self._settings.team.checkpoint
         steps, entries = passes.pivot(values, *part, goal, self._steps_for(len(block)), checkpoint)
         self.steps += steps

@@ -119,7 +119,11 @@ class Folds:
         for batch in spans(len(chains), max(1, _MAX_VALUES // size)):
             tasks = [(chain, pair) for chain in chains[batch] for pair in self._pairs]
             results = run_tasks(
-                chains[0].trainer, lambda task: self._follow(*task), tasks, self._whole.largest_pair
+                chains[0].trainer,
+                lambda task: self._follow(*task),
+                tasks,
+                self._whole.largest_pair,
+                len(self.splits),
             )
             for chain, part in zip(chains[batch], spans(len(tasks), n_pairs), strict=True):
                 held_out, times = zip(*results[part], strict=True)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.svm import smo_ladder
-from mixmargin.svm.descent import PATIENCE, padded_block
+from mixmargin.backends.svm import padded_block, smo_ladder
+from mixmargin.svm.descent import PATIENCE
 from mixmargin.svm.formulations import classification
 from mixmargin.svm.solver import SMALL
 from mixmargin.svm.trainer import Trainer

@@ -156,9 +156,9 @@ class PairTraining:
 
 
 def run_tasks(
-    trainer: Trainer, job: Callable[[Task], Result], tasks: Sequence[Task], most_rows: int
+    trainer: Trainer, job: Callable[[Task], Result], tasks: Sequence[Task], most_rows: int, n_solves: int
 ) -> list[Result]:
-    """Run independent solves side by side or, where their caches would not fit together, in turn.
+    """Run tasks of `n_solves` solves each: side by side, unless they are slight or their caches too large.
 
     Each may use the whole cache either way, so the choice cannot change a result.
     """
@@ -173,6 +173,7 @@ def run_tasks(
         return result
 
     wanted = settings.team.size * trainer.bytes_needed(most_rows)
-    if len(tasks) > 1 and settings.cache_bytes(wanted) == wanted:
+    is_slight = n_solves == 1 and trainer.is_slight(most_rows)
+    if len(tasks) > 1 and not is_slight and settings.cache_bytes(wanted) == wanted:
         return settings.team.map(counted, tasks)
     return [counted(task) for task in tasks]

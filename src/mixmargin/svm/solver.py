@@ -1,8 +1,9 @@
 """The outer loop of every support vector machine: improve, audit in float64, repeat until there is proof."""
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from mixmargin.arrays import Floats
@@ -35,6 +36,7 @@ class Settings:
     needs_proof: bool = True
     watch: Callable[[float], None] = lambda _: None
     report: Report = silent
+    free_bytes: Callable[[], int] = field(default_factory=lambda: functools.cache(available_bytes))
 
     def cache_bytes(self, wanted: int) -> int:
         """Return as much of the memory that is wanted for kernel values as may be had."""
@@ -43,7 +45,7 @@ class Settings:
         if wanted <= _ALWAYS_GRANTED:
             return wanted
         # A power of two, so that other programs' comings and goings rarely change a fit's rounding.
-        return min(wanted, 1 << max(_ALWAYS_GRANTED, available_bytes() // 3).bit_length() - 1)
+        return min(wanted, 1 << max(_ALWAYS_GRANTED, self.free_bytes() // 3).bit_length() - 1)
 
 
 class Solution(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.svm import Gram, StoredGram, Tables
+from mixmargin.backends.svm import Gram, HeldGram, StoredGram, Tables
 from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm.certificate import Certificate, certify
 from mixmargin.svm.coordinate_method import CoordinateMethod
-from mixmargin.svm.descent import MAX_WHOLE_BLOCK
+from mixmargin.svm.descent import MAX_WHOLE_BLOCK, MIN_BLOCK
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.kernel_method import KernelMethod
 from mixmargin.svm.newton_method import NewtonMethod
@@ -21,8 +21,13 @@ from mixmargin.svm.solver import SMALL, Settings, Solution, solve
 
 #: A linear problem goes to Newton's method up to this width always, and up to this one if it is tall.
 _ALWAYS_PRIMAL, _EVER_PRIMAL = 128, 2500
+#: But a small one is solved sooner from its matrix, if C times a typical entry is no more than this,
+#: and the table is not so long that laying it out would dominate.
+_MILD, _FEW_ROWS = 300, 10_000
 #: A decision function with more rounding error than this share of the unit is of no use.
 _DROWNED = 0.02
+#: The entries of a linear problem, and the multiply-adds of a first round, below which it is slight.
+_SLIGHT_ENTRIES, _SLIGHT_WORK = 2e5, 5e6
 
 
 class HullsMeet(Exception):
@@ -128,8 +133,15 @@ class Trainer:
         is_narrow = self._X.size / self._X.shape[0] < 64
         return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if is_narrow else 8 * n_rows**2
 
+    def is_slight(self, n_rows: int) -> bool:
+        """Tell whether a solve on so many rows is mostly interpreted, so that threads would only queue."""
+        entries = n_rows * self._X.size / self._X.shape[0]
+        if isinstance(self.kernel, Linear) and n_rows > SMALL:
+            return bool(entries < _SLIGHT_ENTRIES)
+        return bool((entries + 12 * n_rows) * min(n_rows, MIN_BLOCK) < _SLIGHT_WORK)
+
     def _solve_with_kernel(self, dual: Dual, is_small: bool) -> Solution:
-        exact, quick = (self._cached_exact,) * 2 if is_small else (self.exact, self._quick)
+        exact, quick = (HeldGram(self.exact, dual.rows),) * 2 if is_small else (self.exact, self._quick)
         method = KernelMethod(dual, exact, quick, self.settings, polish=is_small)
         solution = solve(method, self.settings)
         if (
@@ -158,6 +170,10 @@ class Trainer:
     def _suits_newton(self, dual: Dual) -> bool:
         if not isinstance(self.kernel, Linear) or not (dual.is_conic or dual.is_hard):
             return False
+        if dual.n_rows <= SMALL and self._X.shape[0] <= _FEW_ROWS and not dual.is_hard:
+            stiffness = (dual.upper - dual.lower).max() * np.mean(self.exact.scales[dual.rows] ** 2)
+            if stiffness <= _MILD * (dual.unit or 1.0):
+                return False
         width = self._X.shape[1]
         tall = width * (20 if sparse.issparse(self._X) else 2) <= len(dual.rows)
         return width <= _ALWAYS_PRIMAL or (width <= _EVER_PRIMAL and tall)
@@ -184,15 +200,8 @@ class Trainer:
 
     @cached_property
     def _quick(self) -> Gram:
-        return self._cache(self.rounded)
-
-    @cached_property
-    def _cached_exact(self) -> Gram:
-        return self._cache(self.exact)
-
-    def _cache(self, gram: Gram) -> Gram:
         rows = np.arange(self._X.shape[0]) if self._rows is None else self._rows
-        return gram.cached(rows, self.settings.cache_bytes(16 * (len(rows) + 64) ** 2) * 3 // 4)
+        return self.rounded.cached(rows, self.settings.cache_bytes(16 * (len(rows) + 64) ** 2) * 3 // 4)
 
     def _finish(self, dual: Dual, solution: Solution, centre: Floats | None) -> Machine:
         if solution.vanishes:

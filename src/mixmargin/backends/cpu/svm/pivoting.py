@@ -50,14 +50,14 @@ def pivot(
 ) -> tuple[int, int]:
     """Improve `coefficients` in place until the violation is within `tolerance`.
 
-    Returns the number of steps, and of matrix entries read. `block` is C-ordered float64.
+    Returns the number of steps, and of matrix entries read. `block` is float64, and may be padded.
     """
     size = len(scores)
-    rho = float(np.abs(block.diagonal()).mean()) or 1.0
+    rho = float(np.abs(block.diagonal()[:size]).sum() / size) or 1.0
     factor, basis, counters = np.empty((size, size)), np.empty(size, np.int64), np.zeros(4, np.int64)
     free = np.flatnonzero((lower < coefficients) & (coefficients < upper))
     if len(free):
-        hessian = block[free][:, free] + rho * (groups[free, None] == groups[free])
+        hessian = block.take(free, axis=0).take(free, axis=1) + rho * (groups[free, None] == groups[free])
         least = _LEAST_FIRST_PIVOT * np.abs(hessian.diagonal()).max()
         root, order, rank, _ = dpstrf(hessian.T, tol=least, lower=True, overwrite_a=True)
         factor[:rank, :rank], basis[:rank] = root.T[:rank, :rank], free[order[:rank] - 1]
