@@ -22,6 +22,7 @@ MANY = np.broadcast_to(0.5, (10**7, 2))
         ("em", {"X": range(20), "means": range(7)}, "7 clusters and the limit .* is 6"),
         ("em", {"X": [0, 1], "means": [0], "iterations": 10**9}, "limit .* is 1,000"),
         ("svm", {"X": X, "y": Y, "kernel": "poly", "degree": 10**9}, "limit .* is 100"),
+        ("svm", {"X": [10**7, 10**7 + 1], "y": [1, -1], "kernel": "sqrt(2) * x.z", "C": 1}, "cannot resolve"),
         ("svm", {"X": X, "y": [1, 1, 1]}, "exactly two classes"),
         ("svm", {"X": X, "y": [1, -1]}, "2 labels but there are 3 points"),
         ("svm", {"X": X, "y": [1, np.nan, 0]}, "missing label"),

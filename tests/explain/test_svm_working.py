@@ -83,6 +83,12 @@ def test_irrational_points_get_decimals_and_keep_their_ties():
     assert solution.margin_width == pytest.approx(1)
 
 
+def test_irrational_points_far_from_the_origin_keep_their_margin():
+    solution = explain.svm(np.pi * (np.array(X) + 1e6), Y)
+    assert solution.broken == []
+    assert solution.alpha == pytest.approx(np.array([0.5, 0.25, 0.25]) / np.pi**2)
+
+
 def test_a_kernel_beyond_the_precision_of_floats_is_still_solved_exactly():
     # Far from the origin, the cubic terms drown the one that separates these points.
     solution = explain.svm([5000, 5001, 5002, 5003], [1, -1, 1, -1], kernel="poly", degree=3)

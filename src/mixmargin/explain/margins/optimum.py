@@ -1,6 +1,8 @@
 """The optimum of a small problem, as `SVC` finds it: in fractions if the problem is rational."""
 
 import warnings
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from scipy.linalg import null_space
@@ -17,6 +19,8 @@ from mixmargin.svm import SVC
 _SOLVER_TOLERANCE = 1e-9
 #: A multiplier within this share of the largest from a bound is taken to be at it.
 _NEAR_BOUND = 1e-13
+#: A solution in floats is shown only if rounding leaves f this accurate.
+_COARSEST = 1e-4
 
 
 def solve(problem: Problem) -> Machine | Overlap:
@@ -30,7 +34,16 @@ def solve(problem: Problem) -> Machine | Overlap:
         weights, sides = _fold(error.hull_weights, problem), np.array([problem.y > 0, problem.y < 0])
         found = Overlap(problem, values := _onto_bounds(weights / (sides @ weights @ sides), problem.C))
     is_exact = is_rational(problem.gram) and (problem.is_hard or is_rational(problem.C))
-    return (is_exact and make_exact(problem, values)) or found
+    if is_exact and (exact := make_exact(problem, values)):
+        return exact
+    if isinstance(found, Overlap) or (not found.violations and found.tolerance <= _COARSEST):
+        return found
+    if not is_rational(problem.points):  # Each float is a fraction too, if a long one.
+        return solve(replace(problem, points=np.vectorize(Fraction, [object])(problem.points)))
+    raise ValueError(
+        "floating point cannot resolve this problem, and it is not rational; centre and scale the "
+        "points, or use a smaller C"
+    )
 
 
 def _run_solver(problem: Problem) -> Floats:
