@@ -68,7 +68,7 @@ def random_block(seed, n_groups):
     return K, signs, passes.Variables(scores, start, np.minimum(bounds, 0), np.maximum(bounds, 0), groups)
 
 
-@pytest.mark.parametrize("solver", ["smo", "smo in float32", "pivot"])
+@pytest.mark.parametrize("solver", ["smo", "smo in float32", "pivot", "interior point"])
 @given(seed=st.integers(0, 2**32), n_groups=st.sampled_from([1, 2]))
 def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
     padded, targets, variables = random_block(seed, n_groups)
@@ -76,6 +76,10 @@ def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
     K, sums = padded[: len(beta), : len(beta)].copy(), np.bincount(groups, beta)
     if solver == "pivot":
         passes.pivot(K, *variables, 1e-12, 10_000, lambda: None)
+    elif solver == "interior point":
+        beta[:2] += 0.1 * targets[:2] * (n_groups == 1)  # It takes its scale from the start.
+        scores[:] = targets - K @ beta
+        beta[:], _ = passes.interior_point(K, np.arange(len(K)), variables, 1e-6, lambda: None)
     else:
         block = padded.astype(np.float32 if "32" in solver else np.float64)
         while passes.smo(block, *variables, 0.02, 1e-7, 10 * len(block)):
@@ -118,8 +122,8 @@ def test_a_design_multiplies_as_its_matrix_does(layout):
     random = np.random.default_rng(0)
     X, rows = table(layout, 5000, random), np.arange(0, 5000)[random.random(5000) < 0.9]
     with Team(2) as team:
-        design, columns = passes.centred_design(X, rows, team)
-        A = np.c_[dense(X)[rows] - columns.centre, np.ones(len(rows))]
+        design, columns = passes.centred_design(X, rows, (rows % 2).astype(np.uint8), team)
+        A = np.c_[dense(X)[rows] - columns.centre, np.eye(2)[rows % 2]]
         z, beta, chosen = random.normal(size=A.shape[1]), random.random(len(A)), np.arange(0, len(A), 2)
         assert_allclose(design.values(z), A @ z, atol=1e-10)
         assert_allclose(design.combine(beta), beta @ A, atol=1e-9)

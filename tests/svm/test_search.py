@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.preprocessing import scale
 
@@ -95,3 +96,26 @@ def test_the_default_grid_grows_past_its_edge():
 def test_a_bad_grid_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         SVCSearch(**options).fit(*WINE)
+
+
+def test_an_interval_of_intercepts_is_resolved_as_a_fit_resolves_it():
+    compare(*WINE, {"C": [1e-3, 0.01, 0.1], "gamma": [1e-3, 1.0]}, {"class_weight": "balanced"})
+
+
+def test_probabilities_decide_the_default_score_too():
+    compare(*WINE, {"C": [0.01, 1], "gamma": [0.1]}, {"probability": True})
+
+
+def test_a_scorer_gets_the_data_frame():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    compare(X, y, {"C": [1, 9], "gamma": [1e-4]}, scoring=lambda m, X, y: m.score(X, y) * X["alcohol"].mean())
+
+
+def test_a_trial_that_cannot_be_fitted_scores_nan():
+    X, y = two_clouds(60, 2, 1)
+    splits = [(np.arange(40), np.arange(40, 60))]
+    with pytest.warns(FitFailedWarning, match="1 of 2 trials failed.*not separable"):
+        search = SVCSearch(C=[np.inf, 1], kernel="linear", cv=splits).fit(X, y)
+    assert (search.best_params_, np.isnan(search.cv_results_["mean_test_score"][0])) == ({"C": 1}, True)
+    with pytest.raises(ValueError, match="two or more classes"):
+        SVCSearch(cv=[(np.arange(0, 40, 2), np.arange(40, 60))]).fit(X, y)

@@ -61,6 +61,10 @@ class Gram(ABC):
         """Return the same matrix in float32, or itself where that would not be both safe and faster."""
         return self
 
+    def symmetrised(self) -> "Gram":
+        """Return (K + K') / 2, which is itself unless a user's rounding has made it differ."""
+        return self
+
     def sharpened(self) -> "Gram":
         """Return the same matrix by a slower formula that rounds less, or itself where there is none."""
         return self

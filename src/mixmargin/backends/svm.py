@@ -6,6 +6,7 @@ from mixmargin.backends.cpu.svm.design import Design, centred_design
 from mixmargin.backends.cpu.svm.gap import find_doubtful, gap_terms, settle, term_sizes
 from mixmargin.backends.cpu.svm.grams import StoredGram, Tables
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
+from mixmargin.backends.cpu.svm.interior import interior_point
 from mixmargin.backends.cpu.svm.pivoting import pivot
 from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
@@ -30,6 +31,7 @@ __all__ = [
     "centred_design",
     "find_doubtful",
     "gap_terms",
+    "interior_point",
     "most_violating",
     "nearest_to_margin",
     "padded_block",

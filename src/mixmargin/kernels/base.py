@@ -13,9 +13,9 @@ from mixmargin.arrays import Floats, Matrix, MatrixLike
 from mixmargin.parameters import check_real
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel(ABC):
-    """An inner product k(x, z) in some feature space."""
+    """An inner product k(x, z) in some feature space. A subclass's dataclass fields are its parameters."""
 
     # Lets ``np.float64(2) * kernel`` reach ``__rmul__``.
     __array_ufunc__ = None

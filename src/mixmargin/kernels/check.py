@@ -11,7 +11,7 @@ from mixmargin.kernels.base import Kernel
 
 MAX_POINTS = 5_000
 
-#: Entries may be off by this share of the largest, so that a matrix made in float32 can pass.
+#: Entries may be off by this share of their range, so that a matrix made in float32 can pass.
 _ASYMMETRY = 1e-5
 _TILE = 256
 
@@ -84,7 +84,8 @@ def _evaluate(kernel: Callable[..., Any], points: MatrixLike) -> Floats:
 
 def first_asymmetry(gram: Floats) -> tuple[int, int] | None:
     """Return some (i, j) at which a square matrix differs from its transpose beyond rounding, if any."""
-    allowed = _ASYMMETRY * max(gram.max(), -gram.min())
+    high, low = float(gram.max()), float(gram.min())
+    allowed = _ASYMMETRY * (high - low) + 8 * float(np.finfo(gram.dtype).eps) * max(high, -low)
     for top in range(0, len(gram), _TILE):
         for left in range(top, len(gram), _TILE):
             rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)

@@ -1,5 +1,6 @@
 """What the five estimators share: parameters, the course of a fit, and the decision function."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,12 +27,15 @@ from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, Tolerance, worst_of
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
 from mixmargin.svm.expansion import Weigh, expand
+from mixmargin.svm.machine import HullsMeet, Machine
 from mixmargin.svm.solver import Settings
-from mixmargin.svm.trainer import HullsMeet, Machine, Trainer
+from mixmargin.svm.trainer import Trainer
 from mixmargin.validation import check_rows, check_weights
 
 _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _GAP, _LINEAR_GAP = 1e-3, 1e-4
+#: Beyond this the objective's terms could overflow.
+_LARGEST_C = 1e100
 
 
 class TrainingSet(NamedTuple):
@@ -130,6 +134,8 @@ class BaseSVM(BaseEstimator):
         check_integer("max_iter", self.max_iter, at_least=-1)
         check_flag("shrinking", self.shrinking)
         check_flag("warm_start", self.warm_start)
+        if isinstance(C := getattr(self, "C", None), float) and _LARGEST_C < C < math.inf:
+            raise ValueError(f"C must be at most {_LARGEST_C:g} or infinite, got {C:g}")
         if self.cache_size is not None:
             check_real("cache_size", self.cache_size, above=0)
 
@@ -231,7 +237,7 @@ class BaseSVM(BaseEstimator):
             guess = np.bincount(previous.support_, dense(previous.dual_coef_)[0], len(data.y))
             dual = dual.starting_near(examples.merge(guess.astype(float)).repeat(per_example))
         try:
-            machine = trainer.train(dual)
+            machine = self._solve(trainer, dual)
         except HullsMeet:
             raise ValueError(
                 "with C=inf every target must lie within epsilon of the fit, and no function of this kernel "
@@ -243,6 +249,9 @@ class BaseSVM(BaseEstimator):
         order = support.argsort()
         self._publish(data, support[order], values[None, order], [machine])
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), machine.steps
+
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+        return trainer.train(dual)
 
     def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         """Return the dual, and the bound on a coefficient per unit of weight."""
@@ -256,7 +265,7 @@ class BaseSVM(BaseEstimator):
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
         elif _is_function(self.kernel):
-            self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), data.X
+            self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), copy.copy(data.X)
         else:
             self.support_vectors_ = data.table[support].astype(np.float64, copy=False)
         self.dual_coef_ = as_input(dual_coef)
@@ -276,7 +285,7 @@ class BaseSVM(BaseEstimator):
         if 0 <= self.max_iter <= np.max(self.n_iter_):
             cause = f"Solver terminated early (max_iter={self.max_iter}); raise max_iter"
         else:
-            cause = "float64 cannot resolve this problem to that tolerance; standardise X, or lower C"
+            cause = "float64 cannot resolve this problem to that tolerance; standardise X, or ask for less"
         warnings.warn(
             f"{cause}. {type(self).__name__} did not converge: the KKT violation is "
             f"{proof.kkt_violation:.2g} (tol={self.tol:g}) and the relative gap {proof.relative_gap:.2g}",

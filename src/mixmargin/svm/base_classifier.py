@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import assert_all_finite, check_random_state, compute_class_weight
+from sklearn.utils import assert_all_finite, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
-from mixmargin.parameters import check_choice, check_flag, check_real
+from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
 from mixmargin.svm import one_vs_one
 from mixmargin.svm.base import BaseSVM, TrainingSet, dense
 from mixmargin.svm.examples import Examples
@@ -176,11 +176,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _pair_training(self, labelled: Labelled) -> PairTraining:
         seed = None
         if self.probability:
-            seed = (
-                0
-                if self.random_state is None
-                else int(check_random_state(self.random_state).randint(2**31 - 1))
-            )
+            seed = 0 if self.random_state is None else int(check_seed(self.random_state).integers(2**31))
         return PairTraining(labelled, self._penalty(), self.classes_, seed)
 
     def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:

@@ -132,6 +132,8 @@ def assess(
         reward = unit * terms.mass
     objective, gap = reward - dual_norm / 2, terms.gap + mismatch
     size = max(abs(objective), abs(objective + gap), _OBJECTIVE_FLOOR * unit * terms.mass)
+    if not dual.is_balanced:  # A one-class optimum is zero when the origin lies among the rows.
+        size = max(size, noise * terms.mass / _OBJECTIVE_FLOOR)
     excess = Tolerance(
         _ratio(violation + 2 * noise, tolerance.violation * unit),
         _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
@@ -140,6 +142,8 @@ def assess(
 
 
 def _ratio(amount: float, allowed: float) -> float:
+    if math.isnan(amount + allowed):
+        return math.inf
     return amount / allowed if allowed > 0 else math.inf if amount > 0 else 0.0
 
 

@@ -11,12 +11,11 @@ from mixmargin.arrays import Matrix
 from mixmargin.backends.svm import Coordinates, Variables, term_sizes
 from mixmargin.svm.certificate import assess
 from mixmargin.svm.dual import Dual
-from mixmargin.svm.solver import AIM, Settings, Solution
+from mixmargin.svm.solver import AIM, EPSILON, Settings, Solution
 
 #: It gives up after these epochs, or one per so many rows. That is about what block descent would cost,
 #: which ill-conditioning slows far less.
 _LEAST_EPOCHS, _ROWS_PER_EPOCH = 300, 20
-_EPSILON = 2.0**-52
 
 
 class CoordinateMethod:
@@ -56,7 +55,7 @@ class CoordinateMethod:
             iterate.refresh(dual.targets), coefficients, dual.lower, dual.upper, dual.groups
         )
         scales = np.sqrt(iterate.squared_norms)
-        doubts = _EPSILON * (np.prod(term_sizes(coefficients, scales)) * scales + np.abs(dual.targets))
+        doubts = EPSILON * (np.prod(term_sizes(coefficients, scales)) * scales + np.abs(dual.targets))
         standing = assess(dual, variables, self._settings.tolerance, doubts)
         return Solution(coefficients.copy(), standing, iterate.steps, False, iterate.normal.copy())
 

@@ -6,7 +6,8 @@ bound are set aside, and brought up to date in one product when the others are d
 
 Blocks are solved by SMO, which is fast until the problem is ill-conditioned: huge C, or a kernel of
 low rank. Once SMO has stalled, an exact active-set solver is tried whenever SMO has spent as much
-work as that will cost, and goes on for as long as it gains more per unit of work.
+work as that will cost, and goes on for as long as it gains more per unit of work. When that in turn has
+cost half as much as an interior-point solve of all the variables at hand would, one is done.
 """
 
 import math
@@ -39,12 +40,16 @@ STEPS_PER_VARIABLE = 10
 #: SMO counts as stalled after this many steps per support vector.
 PATIENCE = 60
 #: The exact solver holds every free variable and at least this many others, in 24 bytes per pair.
-MIN_ENTRANTS, MAX_EXACT_BLOCK = 256, 5000
+MIN_ENTRANTS = 256
+#: Its block may have this side whatever the cache's size, and never more than this.
+EXACT_BLOCK_LIMITS = 600, 5000
 
 # Work is counted in float32 multiply-adds, not in seconds, so that every run takes the same path.
 _ROUND_WORK = 2e6
 _SMO_WORK = 24
-_PIVOT_WORK = 8
+_PIVOT_WORK = 16
+#: Times the cube of the rows: thirty Cholesky factorisations in float64.
+_INTERIOR_WORK = 12
 
 
 class Descent:
@@ -64,7 +69,7 @@ class Descent:
             settings.cache_bytes(16 * min(MAX_WHOLE_BLOCK, len(dual.rows)) ** 2) // 16
         )
         self._n_support, self._credit = int(np.count_nonzero(dual.start)), 0.0
-        self._pause = self._smo_rate = self._exact_rate = 0.0
+        self._pause = self._smo_rate = self._exact_rate = self._pivot_work = 0.0
 
     @property
     def is_spent(self) -> bool:
@@ -84,15 +89,17 @@ class Descent:
         """Bring the variables in `block` to their optimum, with the others held."""
         part, values = variables.take(block), padded_block(self.gram, rows[block])
         checkpoint = self._settings.team.checkpoint
-        steps, entries = passes.pivot(values, *part, goal, self._steps_for(len(block)), checkpoint)
+        # Stop about when an interior-point solve would have been cheaper.
+        affordable = max(4 * MIN_ENTRANTS, _INTERIOR_WORK * len(block) // _PIVOT_WORK // 4)
+        steps, entries = passes.pivot(
+            values, *part, goal, min(affordable, self._steps_for(len(block))), checkpoint
+        )
         self.steps += steps
         n_moved, _, gain = self._accept(rows, variables, block, part.coefficients)
         kernel_values = len(block) ** 2 + len(rows) * n_moved
         work = _ROUND_WORK + _PIVOT_WORK * entries + 2 * self.gram.cost * kernel_values
-        self._exact_rate, self._credit = (
-            gain / work,
-            min(0.0, self._credit - work) if gain / work < self._smo_rate else 0.0,
-        )
+        self._exact_rate, self._pivot_work = gain / work, self._pivot_work + work
+        self._credit = min(0.0, self._credit - work) if self._exact_rate < self._smo_rate else 0.0
 
     def product(self, gram: Gram, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Return K[targets, sources] @ coefficients, taking a row that has two variables once."""
@@ -190,14 +197,28 @@ class Descent:
         size = min(len(rows), seen.n_free + max(MIN_ENTRANTS, seen.n_free // 4))
         likely_work = _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
         is_due = self._credit > likely_work or self._exact_rate > max(self._smo_rate, 0)
-        if size > MAX_EXACT_BLOCK or not is_due:
+        if not (is_due and self._can_hold(size)):
             return False
         if self.gram.dtype is not np.float64:
             self.needs_float64, self._pause = True, 0
+            return True
+        is_new = np.concatenate([[True], rows[1:] != rows[:-1]])
+        n_rows = int(np.count_nonzero(is_new))
+        if self._pivot_work > _INTERIOR_WORK * n_rows**3 / 2 and self._can_hold(n_rows):
+            values, checkpoint = self.gram.block(rows[is_new], rows[is_new]), self._settings.team.checkpoint
+            found, steps = passes.interior_point(values, is_new.cumsum() - 1, variables, goal, checkpoint)
+            self._accept(rows, variables, np.arange(len(rows)), found)
+            self.steps = int(min(self.steps + steps, self._settings.max_steps))
+            self._pivot_work, self._exact_rate = -_INTERIOR_WORK * n_rows**3 / 2, math.inf
         elif size == len(rows):
             self.solve_exactly(rows, variables, np.arange(size), goal / 2)
         else:
-            self.solve_exactly(
-                rows, variables, passes.most_violating(variables, seen, variables.free(), size), goal / 2
-            )
+            block = passes.most_violating(variables, seen, variables.free(), size)
+            self.solve_exactly(rows, variables, block, goal / 2)
         return True
+
+    def _can_hold(self, side: int) -> bool:
+        always, never_above = EXACT_BLOCK_LIMITS
+        return side <= always or (
+            side <= never_above and self._settings.cache_bytes(24 * side**2) == 24 * side**2
+        )

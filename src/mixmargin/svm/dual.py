@@ -69,6 +69,11 @@ class Dual:
         """Whether the only equality is that beta sums to zero, so that a feasible beta can be scaled."""
         return self.is_balanced and self.n_groups == 1
 
+    @property
+    def has_free_margin(self) -> bool:
+        """Whether the margin is an unknown, as for the nearest points of two hulls."""
+        return self.unit is None
+
     @cached_property
     def is_hard(self) -> bool:
         """Whether no slack is allowed, so that the coefficients have no bounds but their signs."""
@@ -82,6 +87,11 @@ class Dual:
     def pushed(self, amount: float) -> "Dual":
         """Return the problem with a margin wider by `amount`."""
         return replace(self, targets=self.targets + amount * self.signs) if amount else self
+
+    def with_smaller_bounds(self, factor: float) -> "Dual":
+        """Return the conic problem of `factor` times the C, from a cold start."""
+        lower, upper = self.lower * factor, self.upper * factor
+        return replace(self, lower=lower, upper=upper, start=0 * self.start, start_scores=None)
 
     def starting_near(self, guess: Floats) -> "Dual":
         """Return the problem with a feasible start that differs from `guess` in few variables."""

@@ -25,7 +25,7 @@ from mixmargin.svm.held_out import Fold, HeldOut, held_out_values
 from mixmargin.svm.one_vs_one import Pair, pairs_of
 from mixmargin.svm.pair_training import Labelled, run_tasks
 from mixmargin.svm.solver import Settings
-from mixmargin.svm.trainer import HullsMeet, Trainer
+from mixmargin.svm.trainer import Trainer
 
 #: Decision values that are held at once, if one kernel's are no more.
 _MAX_VALUES = 1 << 25
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 class _Split(NamedTuple):
     template: SVC
-    labelled: Labelled
+    labelled: Labelled | None
     weights: Floats
     X_test: MatrixLike
     tested: Integers
@@ -60,7 +60,7 @@ class _Chain(NamedTuple):
 class _StandIn(SVC):
     """A fold's classifier that knows its values on the test rows, and is fitted only if asked for more."""
 
-    _known: tuple[MatrixLike, Floats]
+    _known: tuple[MatrixLike, Floats] | None
     _fit: Callable[[], SVC]
 
     @cached_property
@@ -76,11 +76,9 @@ class _StandIn(SVC):
         raise AttributeError(name)
 
     def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
-        return (
-            finish(self._known[1])
-            if X is self._known[0] and not self.probability
-            else self._fitted._decide(X, finish)
-        )
+        if self._known is not None and X is self._known[0]:
+            return finish(self._known[1])
+        return self._fitted._decide(X, finish)
 
 
 class Folds:
@@ -102,14 +100,29 @@ class Folds:
         self.splits = []
         for train, test in splits:
             model, weights = copy.copy(template), data.weights * np.bincount(train, minlength=len(data.y))
-            labelled = model._label(self.examples, data._replace(weights=weights))
+            try:
+                labelled = model._label(self.examples, data._replace(weights=weights))
+            except ValueError:  # One class only. A real fit will say so.
+                labelled = None
             tested = self.examples.rows[self.examples.owners[test]]
             self.splits.append(_Split(model, labelled, weights, _safe_indexing(data.X, test), tested))
         self.n_unproved = 0
 
     def try_out(self, candidates: Sequence[dict[str, Any]]) -> Iterator[Trial]:
         """Yield every candidate's classifier for every fold."""
-        chains, n_pairs = self._chains(candidates), len(self._pairs)
+        # Probabilities need folds of their own, and so a real fit.
+        shared = [
+            fold
+            for fold, split in enumerate(self.splits)
+            if split.labelled and not split.template.probability
+        ]
+        for fold in sorted(set(range(len(self.splits))) - set(shared)):
+            yield from (
+                Trial(i, fold, self._stand_in(one, fold, None), 0.0) for i, one in enumerate(candidates)
+            )
+        if not shared:
+            return
+        chains, n_pairs = self._chains(candidates, shared), len(self._pairs)
         size = (
             max(len(chain.candidates) for chain in chains) * n_pairs * sum(len(s.tested) for s in self.splits)
         )
@@ -136,7 +149,7 @@ class Folds:
                             candidate, fold, self._stand_in(candidates[candidate], fold, values), seconds
                         )
 
-    def _chains(self, candidates: Sequence[dict[str, Any]]) -> list[_Chain]:
+    def _chains(self, candidates: Sequence[dict[str, Any]], shared: list[int]) -> list[_Chain]:
         by_gamma: dict[Any, list[int]] = defaultdict(list)
         for candidate in sorted(range(len(candidates)), key=lambda i: candidates[i]["C"]):
             by_gamma[candidates[candidate].get("gamma")].append(candidate)
@@ -144,14 +157,14 @@ class Folds:
         for members in by_gamma.values():
             # With gamma="scale" each fold has a kernel of its own.
             by_kernel: dict[Any, tuple[SVC, list[int]]] = {}
-            for fold, split in enumerate(self.splits):
+            for fold in shared:
+                split = self.splits[fold]
                 model = copy.copy(split.template)
                 model.__dict__.update(candidates[members[-1]])
                 model._check_parameters()
                 model.kernel_ = model._resolve_kernel(self.examples, split.weights)
-                by_kernel.setdefault(None if model._takes_matrix else model.kernel_, (model, []))[1].append(
-                    fold
-                )
+                key = model.kernel_ if isinstance(model.kernel, str) else None
+                by_kernel.setdefault(key, (model, []))[1].append(fold)
             penalties = np.array([candidates[member]["C"] for member in members], dtype=float)
             for model, folds in by_kernel.values():
                 trainer = model._trainer(self.examples, self._tables, self._settings)
@@ -162,21 +175,18 @@ class Folds:
         began = time.perf_counter()
         chosen, signs = self._whole.of(pair)
         rows = self.examples.rows[chosen]
-        folds = [
-            Fold(self.splits[fold].labelled.weights[chosen], self.splits[fold].tested) for fold in chain.folds
-        ]
-        try:
-            held_out = held_out_values(chain.trainer.within(rows), rows, signs, folds, chain.penalties)
-        except HullsMeet:
-            raise ValueError("C=inf cannot be tried: the classes of a fold are not separable") from None
+        splits = [self.splits[fold] for fold in chain.folds]
+        folds = [Fold(split.labelled.weights[chosen], split.tested) for split in splits if split.labelled]
+        held_out = held_out_values(chain.trainer.within(rows), rows, signs, folds, chain.penalties)
         return held_out, time.perf_counter() - began
 
-    def _stand_in(self, candidate: dict[str, Any], fold: int, values: Floats) -> SVC:
+    def _stand_in(self, candidate: dict[str, Any], fold: int, values: Floats | None) -> SVC:
         split, data, model = self.splits[fold], self._data, object.__new__(_StandIn)
 
         def fit() -> SVC:
             real = clone(split.template).set_params(**candidate)
             return real.fit(data.X, split.template.classes_[data.y], split.weights)
 
-        model.__dict__.update(vars(split.template), **candidate, _known=(split.X_test, values), _fit=fit)
+        known = None if values is None or np.isnan(values).any() else (split.X_test, values)
+        model.__dict__.update(vars(split.template), **candidate, _known=known, _fit=fit)
         return model

@@ -10,7 +10,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.svm.dual import Dual, pour
 
 #: Scores larger than this get a tolerance that grows with them.
-_LARGEST_ABSOLUTE = 1e8
+_LARGEST_ABSOLUTE = 1e10
 
 
 def classification(rows: Integers, signs: Floats, weights: Floats, C: float) -> Dual:
@@ -42,6 +42,7 @@ def nearest_points(rows: Integers, signs: Floats, bounds: Floats, mass: float) -
 def regression(rows: Integers, y: Floats, weights: Floats, C: float, epsilon: float) -> Dual:
     """Minimise |w|^2 / 2 + C sum weight * max(0, |y - f| - epsilon)."""
     rows, signs, targets, unit, shift = _both_edges(rows, y)
+    unit = max(unit, min(1.0, 1e-6 * epsilon))  # Finer detail would be lost in the rounding of y - epsilon.
     box = _box(signs, C * weights.repeat(2))
     return Dual(rows, targets - epsilon * signs, *box, _one_group(rows), np.zeros(len(rows)), unit, shift)
 

@@ -15,6 +15,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.svm import padded_block, smo_ladder
 from mixmargin.svm.descent import PATIENCE
 from mixmargin.svm.formulations import classification
+from mixmargin.svm.machine import HullsMeet
 from mixmargin.svm.solver import SMALL
 from mixmargin.svm.trainer import Trainer
 
@@ -32,7 +33,7 @@ class Fold(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """For each fold the values, a row per C, and how many solves ended without proof."""
+    """For each fold the values, a row per C (NaN without a solution); and the solves that lack proof."""
 
     values: list[Floats]
     n_unproved: int
@@ -52,7 +53,7 @@ def held_out_values(
     finite = penalties[np.isfinite(penalties)]
     wanted = 8 * len(rows) ** 2
     if is_whole := 0 < len(rows) <= MAX_WHOLE and len(finite) > 0 and settings.cache_bytes(wanted) == wanted:
-        gram = trainer.exact if is_small else trainer.rounded
+        gram = trainer.exact.symmetrised() if is_small else trainer.rounded
         block, scales = padded_block(gram, rows), gram.scales[rows]
         tolerance = settings.tolerance.violation * (_SMALL_TIGHTENING if is_small else 1)
         max_steps = int(min(settings.max_steps, PATIENCE * len(rows)))
@@ -82,7 +83,11 @@ def held_out_values(
                     if scores is None
                     else replace(dual, start=start, start_scores=scores)
                 )
-            machine = trainer.train(dual)
+            try:
+                machine = trainer.train(dual)
+            except HullsMeet:
+                values[rung] = np.nan
+                continue
             start, scores = machine.coefficients, machine.scores
             values[rung] = trainer.decide(machine, dual.rows, tested)
             n_unproved += not machine.certificate.converged

@@ -63,7 +63,7 @@ class KernelMethod:
             excess = max(*standing.excess, standing.violation / push if push else 0)
             if excess <= AIM or standing.violation <= floor or self._vanishes(standing):
                 break
-            value = standing.objective if dual.unit else -standing.squared_norm
+            value = -standing.squared_norm if dual.has_free_margin else standing.objective
             idle = 0 if value > best + 1e-12 * abs(value) or standing.violation < least else idle + 1
             best, least = max(best, value), min(least, standing.violation)
             if idle > _MAX_IDLE_REVIEWS:
@@ -161,7 +161,7 @@ class KernelMethod:
         return noise > _FLOAT32_NOISE * max(standing.unit, standing.violation)
 
     def _vanishes(self, standing: Assessment) -> bool:
-        if self._dual.unit is not None or self._descent.gram.dtype is not np.float64:
+        if not self._dual.has_free_margin or self._descent.gram.dtype is not np.float64:
             return False
         total, _ = passes.term_sizes(self._variables.coefficients, self._scales)
-        return standing.squared_norm <= 4 * self._spread(self._exact) * total
+        return abs(standing.squared_norm) <= 4 * self._spread(self._exact) * total

@@ -8,7 +8,8 @@ piecewise quadratic in z, whose gradient and Hessian are
 
 Newton steps with an exact line search find it; beta becomes the next beta0, and sigma grows. The
 work per step is one pass over the rows and a factorisation of size d, and the columns' scales do not
-matter. See Yan and Li, Optimization Methods and Software 35 (2020).
+matter. A dual with two groups has two intercepts, whose gradients are what the groups' sums lack.
+See Yan and Li, Optimization Methods and Software 35 (2020).
 """
 
 import math
@@ -35,13 +36,14 @@ _LEAST_PIVOT = 1e-11
 
 
 class LinearProblem(NamedTuple):
-    """A dual whose coefficients sum to zero. Variable i has ``sigma * weights[i]`` for its sigma."""
+    """A dual with the given `sums` over its groups. Variable i has ``sigma * weights[i]`` for its sigma."""
 
     design: Design
     targets: Floats
     lower: Floats
     upper: Floats
     weights: Floats
+    sums: Floats
 
 
 @dataclass
@@ -79,23 +81,23 @@ def _proximal_step(
     problem: LinearProblem, clipping: Clipping, plane: Plane, goal: float, settings: Settings
 ) -> float:
     design, z, sigmas = problem.design, plane.z, plane.sigma * problem.weights
+    width = design.width - len(problem.sums)
     clipping.restart(sigmas, problem.targets - design.values(z))
     projection = clipping.move(0.0)
     combination = design.combine(clipping.coefficients)
     for taken in range(int(min(_MAX_NEWTON_STEPS, settings.max_steps - plane.steps))):
         settings.team.checkpoint()
-        gradient = -combination
-        gradient[:-1] += z[:-1]
+        gradient = np.concatenate([z[:width], problem.sums]) - combination
         inside = projection.inside
-        direction = _newton_direction(design, inside, sigmas[inside], gradient, plane.sigma)
+        direction, is_held = _newton_direction(design, inside, sigmas[inside], gradient, width, plane.sigma)
         decrement = -float(gradient @ direction)
         is_close = taken and projection.violation > goal and decrement <= INNER_ACCURACY * projection.distance
         if is_close or not decrement > 0:
             break
         length, met_kink = clipping.search(
-            design.values(direction), decrement, float(direction[:-1] @ direction[:-1])
+            design.values(direction), decrement, float(direction[:width] @ direction[:width])
         )
-        is_exact = not met_kink and len(inside) > 0
+        is_exact = (is_held and not met_kink) or length == 0
         z += length * direction
         plane.steps += 1
         projection = clipping.move(length)
@@ -106,11 +108,11 @@ def _proximal_step(
 
 
 def _newton_direction(
-    design: Design, inside: Integers, sigmas: Floats, gradient: Floats, sigma: float
-) -> Floats:
-    ridge = np.ones(design.width)
-    ridge[-1] = 0 if len(inside) else sigma  # With no row inside, nothing else holds the intercept.
-    hessian = design.normal_matrix(inside, sigmas)
+    design: Design, inside: Integers, sigmas: Floats, gradient: Floats, width: int, sigma: float
+) -> tuple[Floats, bool]:
+    """Return the step, and whether rows that are inside hold every intercept. Any other gets a stand-in."""
+    hessian, ridge = design.normal_matrix(inside, sigmas), np.ones(design.width)
+    ridge[width:] = sigma * (hessian.diagonal()[width:] == 0)
     hessian.ravel()[:: design.width + 1] += ridge
     root, failed = lapack.dpotrf(hessian.T, lower=True)
     if failed or (root.diagonal() ** 2 < _LEAST_PIVOT * hessian.diagonal()).any():
@@ -118,4 +120,4 @@ def _newton_direction(
         for weighted in design.weighted_rows(inside, sigmas):
             upper = qr(np.vstack([weighted, upper]), mode="r", check_finite=False)[0][: design.width]
         root = upper.T
-    return -lapack.dpotrs(root, gradient, lower=True)[0]
+    return -lapack.dpotrs(root, gradient, lower=True)[0], not ridge[width:].any()

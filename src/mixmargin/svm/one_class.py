@@ -1,5 +1,6 @@
 """The one-class support vector machine."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.base import OutlierMixin
 from mixmargin.arrays import Floats, Integers, MatrixLike
 from mixmargin.parameters import check_real
 from mixmargin.svm import formulations
-from mixmargin.svm.base import BaseSVM, TrainingSet
+from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
-from mixmargin.svm.trainer import Machine, Trainer
+from mixmargin.svm.machine import Machine
+from mixmargin.svm.trainer import Trainer
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
@@ -86,13 +88,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         nu = check_real("nu", self.nu, above=0, at_most=1)
+        # The squared error scales follow the kernel's diagonal, closely enough to set a tolerance by.
         kernel_size = float(np.mean(trainer.exact.scales[examples.rows] ** 2))
         return formulations.one_class(examples.rows, weights, nu, kernel_size), 1.0
 
-    def _publish(
-        self, data: TrainingSet, support: Integers, dual_coef: Floats, machines: list[Machine]
-    ) -> None:
-        super()._publish(data, support, dual_coef, machines)
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+        machine = trainer.train(dual)
         # Rows on the boundary are not outliers, whichever way their decision values round.
-        self.intercept_ += 4 * machines[0].noise
-        self.offset_ = -self.intercept_
+        intercept, (low, high) = machine.intercept + 6 * machine.noise, machine.certificate.intercept_interval
+        certificate = replace(machine.certificate, intercept_interval=(low, max(high, intercept)))
+        self.offset_ = np.array([-intercept])
+        return replace(machine, intercept=intercept, certificate=certificate)

@@ -8,14 +8,14 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.errors import NotSeparableError
-from mixmargin.kernels import Linear
 from mixmargin.svm import formulations
 from mixmargin.svm.certificate import OPTIMUM, Certificate
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
+from mixmargin.svm.machine import HullsMeet, Machine
 from mixmargin.svm.one_vs_one import Pair
 from mixmargin.svm.probability import calibrate
-from mixmargin.svm.trainer import HullsMeet, Machine, Trainer
+from mixmargin.svm.trainer import Trainer
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -136,8 +136,8 @@ class PairTraining:
         names = " and ".join(repr(label) for label in self.classes[sorted(pair)].tolist())
         if self.penalty.C is None:
             return ValueError(
-                f"nu={self.penalty.nu:g} is too small for classes {names}: they overlap so much that no "
-                "margin leaves only that share of the rows inside it; raise nu"
+                f"nu={self.penalty.nu:g} is too small for classes {names}: with this kernel, no margin "
+                "leaves only that share of the rows inside it; raise nu, or use SVC"
             )
         hull_weights, point = np.zeros(self.data.n_rows), None
         for sign in (1, -1):
@@ -145,7 +145,7 @@ class PairTraining:
             shares = coefficients[side] / coefficients[side].sum()
             rows, _ = self.data.shares.split(chosen[side], shares, np.inf)
             hull_weights[rows] = shares
-        if trainer.kernel == Linear():
+        if trainer.is_linear:
             point = shares @ self.data.examples.X[self.data.examples.rows[chosen[side]]]
         return NotSeparableError(
             f"classes {names} are not separable: their convex hulls meet in the kernel's feature space, "

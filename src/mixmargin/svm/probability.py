@@ -10,7 +10,8 @@ from scipy.special import expit
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.svm.held_out import Fold, held_out_values
-from mixmargin.svm.trainer import Machine, Trainer
+from mixmargin.svm.machine import Machine
+from mixmargin.svm.trainer import Trainer
 
 N_FOLDS = 5
 #: No pair is ever surer than this, so that no class gets a probability of zero.

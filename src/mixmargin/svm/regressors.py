@@ -1,5 +1,6 @@
 """The support vector regressions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
+from mixmargin.svm.machine import Machine
 from mixmargin.svm.trainer import Trainer
 
 
@@ -135,3 +137,13 @@ class NuSVR(_BaseSVR):
     def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         C, nu = check_real("C", self.C, above=0), check_real("nu", self.nu, above=0, at_most=1)
         return formulations.nu_regression(examples.rows, examples.targets, weights, C, nu), C
+
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+        machine = trainer.train(dual)
+        if machine.certificate.converged or machine.steps >= trainer.settings.max_steps:
+            return machine
+        # When the tube closes, the mass that nu demands sits on both edges of the same rows, and its
+        # cancelling costs digits. The same optimum is that of epsilon = 0, which needs no such mass.
+        zeros = np.zeros(len(dual.rows))
+        closed = trainer.train(replace(dual, groups=zeros.astype(np.uint8), start=zeros))
+        return closed if np.abs(closed.coefficients).sum() <= np.abs(dual.start).sum() else machine

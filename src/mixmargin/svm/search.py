@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
@@ -109,10 +109,9 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Cross-validate the candidates. Weights count in fits and scores; `groups` go to the splitter."""
-        template = self._classifier(probability=self.probability and self.scoring is not None)
+        template = self._classifier()
         scorer, decider = self._scorer(template, weighted=sample_weight is not None)
         data = template._check_training_set(X, y, sample_weight)
-        names = template.__dict__.pop("feature_names_in_", None)  # The folds are scored on plain arrays.
         labels = template.classes_[data.y]
         splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, groups))
         splits = [(np.arange(len(labels))[train], np.arange(len(labels))[test]) for train, test in splits]
@@ -120,8 +119,9 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             raise ValueError("cv gave no splits; an iterator of splits can be used only once")
 
         measured: dict[tuple[Any, ...], dict[str, Floats]] = {}
+        failures: list[Exception] = []
         with template._settings() as settings:
-            folds = Folds(template, data, splits, settings)
+            folds = Folds(template, data._replace(X=X if hasattr(X, "columns") else data.X), splits, settings)
             tests = [
                 (split.X_test, labels[test], data.weights[test])
                 for split, (_, test) in zip(folds.splits, splits, strict=True)
@@ -130,13 +130,18 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             while True:
                 candidates = grid.candidates()
                 new = [one for one in candidates if tuple(one.values()) not in measured]
-                for one, values in zip(new, _measure(folds, new, scorer, tests), strict=True):
+                for one, values in zip(new, _measure(folds, new, scorer, tests, failures), strict=True):
                     measured[tuple(one.values())] = values
+                if len(failures) == len(measured) * len(splits):
+                    raise failures[0]
                 results = _tabulate(candidates, [measured[tuple(one.values())] for one in candidates])
                 best = grid.best(results[f"mean_test_{decider}"])
                 if not grid.grow(candidates[best]):
                     break
 
+        if failures:
+            message = f"{len(failures)} of {len(measured) * len(splits)} trials failed: {failures[0]}"
+            warnings.warn(message, FitFailedWarning, stacklevel=2)
         if folds.n_unproved:
             message = (
                 f"{folds.n_unproved} solves of the search did not converge; raise max_iter, or standardise X"
@@ -149,7 +154,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         self.cv_results_, self.n_splits_, self.classes_ = results, len(splits), template.classes_
         self.best_index_, self.best_params_ = best, candidates[best]
         self.best_score_ = float(results[f"mean_test_{decider}"][best])
-        self._remember_columns(getattr(template, "n_features_in_", None), names)
+        self._remember_columns(template)
         return self
 
     @available_if(_refits)
@@ -187,11 +192,11 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         }
         return SVC(**{**shared, **changes})
 
-    def _remember_columns(self, count: int | None, names: NDArray[Any] | None) -> None:
-        for attribute, value in (("n_features_in_", count), ("feature_names_in_", names)):
-            self.__dict__.pop(attribute, None)
-            if value is not None:
-                setattr(self, attribute, value)
+    def _remember_columns(self, template: SVC) -> None:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+            if hasattr(template, name):
+                setattr(self, name, getattr(template, name))
 
     def _scorer(self, model: SVC, *, weighted: bool) -> tuple[Callable[..., dict[str, float]], str]:
         """Return a function that gives the scores by name, and the name of the one that decides."""
@@ -207,10 +212,9 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
 
         def score(model: SVC, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None) -> dict[str, float]:
             options = {"sample_weight": weights} if weighted and not is_plain else {}
+            # A metric's checks would outlast a small fit.
             if self.scoring is None and type(y) is np.ndarray and y.ndim == 1 and not options:
-                return {
-                    "score": float(np.mean(model.predict(X) == y))
-                }  # A metric's checks outlast a small fit.
+                return {"score": float(np.mean(model.predict(X) == y))}
             scores = scorer(model, X, y, **options)
             return scores if several else {"score": float(scores)}
 
@@ -222,6 +226,8 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             for name in ("C", "gamma")
             if (given := getattr(self, name)) is not None
         }
+        if "gamma" in axes and not isinstance(self.kernel, str):
+            raise ValueError("gamma applies only to a kernel given by name; tune another with GridSearchCV")
         for C in axes.get("C", ()):
             check_real("C", C, above=0, allow_infinity=True)
         automatic = {"C": around(4.0, 2, 2)}
@@ -242,18 +248,24 @@ def _values(name: str, given: Any) -> list[Any]:
 
 
 def _measure(
-    folds: Folds, candidates: list[dict[str, Any]], scorer: Callable[..., dict[str, float]], tests: list[Any]
+    folds: Folds,
+    candidates: list[dict[str, Any]],
+    scorer: Callable[..., dict[str, float]],
+    tests: list[Any],
+    failures: list[Exception],
 ) -> list[dict[str, Floats]]:
-    """Return each candidate's scores and times, an entry per fold."""
-    measured: list[dict[str, Floats]] = [defaultdict(lambda: np.zeros(len(tests))) for _ in candidates]
+    """Return each candidate's scores and times, an entry per fold. A trial that fails scores NaN."""
+    measured: list[dict[str, Floats]] = [defaultdict(lambda: np.full(len(tests), np.nan)) for _ in candidates]
     for trial in folds.try_out(candidates):
-        began = time.perf_counter()
-        values = {f"test_{name}": score for name, score in scorer(trial.model, *tests[trial.fold]).items()}
-        for name, value in {
-            "fit_time": trial.seconds,
-            "score_time": time.perf_counter() - began,
-            **values,
-        }.items():
+        began, scores = time.perf_counter(), {}
+        try:
+            scores = {
+                f"test_{name}": score for name, score in scorer(trial.model, *tests[trial.fold]).items()
+            }
+        except (ValueError, ZeroDivisionError) as failure:
+            failures.append(failure)
+        times = {"fit_time": trial.seconds, "score_time": time.perf_counter() - began}
+        for name, value in (times | scores).items():
             measured[trial.candidate][name][trial.fold] = value
     return measured
 
@@ -264,7 +276,7 @@ def _tabulate(candidates: list[dict[str, Any]], measured: list[dict[str, Floats]
         values = [candidate[name] for candidate in candidates]
         has_words = any(isinstance(value, str) for value in values)
         results[f"param_{name}"] = np.ma.masked_array(values, mask=False, dtype=object if has_words else None)
-    for name in measured[0]:
+    for name in dict.fromkeys(name for values in measured for name in values):
         table = np.array([values[name] for values in measured])
         results[f"mean_{name}"], results[f"std_{name}"] = table.mean(axis=1), table.std(axis=1)
         if name.startswith("test_"):

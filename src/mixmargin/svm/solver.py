@@ -14,6 +14,7 @@ from mixmargin.svm.certificate import Assessment, Tolerance
 
 #: Problems of at most this many rows are solved to the precision of the arithmetic.
 SMALL = 500
+EPSILON = 2.0**-52
 #: A method aims this far inside the tolerances, so that the audit's corrections rarely undo its work.
 AIM = 0.7
 #: Audits in a row that may fail without halving the excess, before we accept that rounding has won.
@@ -55,8 +56,8 @@ class Solution(NamedTuple):
     ----------
     vanishes : bool
         w is zero to within the rounding of its terms, which proves that there is no solution.
-    normal : ndarray or None
-        w, if the method holds it.
+    normal, centre : ndarray or None
+        w, if the method holds it, and the origin that the intercept refers to.
     scores : ndarray or None
         The scores, if a next solve could use them.
     """
@@ -66,6 +67,7 @@ class Solution(NamedTuple):
     steps: int
     vanishes: bool
     normal: Floats | None = None
+    centre: Floats | None = None
     scores: Floats | None = None
 
 

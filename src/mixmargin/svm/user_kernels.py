@@ -42,8 +42,8 @@ def evaluate(kernel: Callable[..., Any], X: MatrixLike, Z: MatrixLike) -> Floats
     return values
 
 
-def check_gram(gram: Floats) -> Floats:
-    """Return a training matrix that is square and symmetric."""
+def check_gram(gram: Floats) -> None:
+    """Refuse a training matrix that is not square and symmetric."""
     if gram.shape[0] != gram.shape[1]:
         raise ValueError(
             f"Precomputed matrix must be a square matrix, of the kernel between all training rows; "
@@ -55,14 +55,17 @@ def check_gram(gram: Floats) -> Floats:
             "the kernel matrix is not symmetric: "
             f"K[{i}, {j}] = {gram[i, j]:g} but K[{j}, {i}] = {gram[j, i]:g}"
         )
-    return gram
 
 
 def claim_for(gram: Floats, *, hard: bool) -> str:
     """Return what a converged fit on this matrix proves."""
     stride = -(-len(gram) // (_TESTED_ROWS_HARD if hard else _TESTED_ROWS))
     sample = np.array(gram[::stride, ::stride], dtype=np.float64)
-    sample.flat[:: len(sample) + 1] += _ROUNDING * np.abs(sample.diagonal()).sum() + np.finfo(float).tiny
-    if dpotrf(sample.T, overwrite_a=True)[1]:
-        return KKT_POINT
+    rounding = 4 * np.finfo(gram.dtype).eps * np.abs(sample.diagonal()).sum() + np.finfo(float).tiny
+    # A large constant in every entry would hide negative eigenvalues, so the centred matrix must pass too.
+    means = sample.mean(axis=0)
+    for matrix in (sample - means - means[:, None] + means.mean(), sample):
+        matrix.flat[:: len(matrix) + 1] += _ROUNDING * np.abs(matrix.diagonal()).sum() + rounding
+        if dpotrf(matrix.T, overwrite_a=True)[1]:
+            return KKT_POINT
     return OPTIMUM if stride == 1 else OPTIMUM_IF_PSD

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.simd import compiled, item
-from mixmargin.backends.cpu.svm.rows import Table, choose_frame
+from mixmargin.backends.cpu.svm.rows import Table, choose_frame, sample_of
 from mixmargin.backends.cpu.threads import Team, spans
 
 #: Entries that one task reads, and that one piece of a Hessian holds.
@@ -26,7 +26,7 @@ class Columns(NamedTuple):
     centre : ndarray
         What was taken off the rows.
     spreads : ndarray
-        Each column's largest magnitude after that, the column of ones included.
+        Each column's largest magnitude after that, the columns of ones included.
     """
 
     centre: Floats
@@ -34,13 +34,14 @@ class Columns(NamedTuple):
     mean_squared_norm: float
 
 
-def centred_design(X: Matrix, rows: Integers, team: Team) -> tuple["Design", Columns]:
-    """Return the design [X[rows] - centre, 1], stored sparse if that is mostly zeros."""
-    frame, width = choose_frame(X[rows[:: max(1, len(rows) // 63)]], centred=True), X.shape[1] + 1
+def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> tuple["Design", Columns]:
+    """Return X[rows] - centre with a column of ones for each group, stored sparse if that is mostly zeros."""
+    frame, n_groups = choose_frame(X[sample_of(rows)], centred=True), int(groups.max()) + 1
+    width = X.shape[1] + n_groups
     if frame.is_sparse:
-        is_whole = len(rows) == X.shape[0] and rows[-1] == len(rows) - 1 and rows[0] != rows[1]
-        table = Table(X if is_whole else X[rows], frame, team)
-        A = sparse.hstack([table.matrix, sparse.csr_array(np.ones((len(rows), 1)))], format="csr")
+        table = Table(X if np.array_equal(rows, np.arange(X.shape[0])) else X[rows], frame, team)
+        ones = sparse.csr_array((np.ones(len(rows)), groups.astype(np.int32), np.arange(len(rows) + 1)))
+        A = sparse.hstack([table.matrix, ones], format="csr")
         spreads = np.zeros(width)
         np.maximum.at(spreads, A.indices, np.abs(A.data))
         return _SparseDesign(A, team), Columns(frame.centre, spreads, float(table.squared_norms.mean()))
@@ -49,7 +50,7 @@ def centred_design(X: Matrix, rows: Integers, team: Team) -> tuple["Design", Col
 
     def fill(part: slice) -> Floats:
         sizes = np.zeros((2, width))
-        _fill(X, rows[part], frame.centre, A[part], sizes)
+        _fill(X, rows[part], groups[part], frame.centre, A[part], sizes)
         return sizes
 
     design = Design(A, team)
@@ -148,15 +149,15 @@ class _SparseDesign(Design):
 
 
 @compiled
-def _fill(X: Floats, rows: Integers, centre: Floats, A: Floats, sizes: Floats) -> None:
+def _fill(X: Floats, rows: Integers, groups: Integers, centre: Floats, A: Floats, sizes: Floats) -> None:
     for i in range(len(rows)):
         for column in range(len(centre)):
             value = item(X, (rows[i], column)) - centre[column]
             A[i, column] = value
             sizes[0, column] = max(sizes[0, column], abs(value))
             sizes[1, column] += value * value
-        A[i, len(centre)] = 1
-    sizes[0, len(centre)] = 1
+        for column in range(len(centre), A.shape[1]):
+            A[i, column], sizes[0, column] = column - len(centre) == groups[i], 1
 
 
 @compiled

@@ -1,7 +1,10 @@
 """Kernel matrices for any kernel: standard, combined, or already computed."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
+from scipy.linalg import issymmetric
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.svm.rows import Frame, Table, choose_frame
@@ -84,15 +87,28 @@ class StoredGram(_Blockwise):
 
     def __init__(self, values: Floats, team: Team) -> None:
         super().__init__(team)
-        self._values = values
+        self._values, self._is_symmetric = values, issymmetric(values)
+
+    def symmetrised(self) -> Gram:
+        """Descent needs exact symmetry, or it can cycle."""
+        return self if self._is_symmetric else self._symmetric
+
+    @cached_property
+    def _symmetric(self) -> Gram:
+        values = np.add(self._values, self._values.T, dtype=np.float64)
+        twin = StoredGram(np.divide(values, 2, out=values), self._team)
+        # The audit must look again at whatever the difference could have misplaced.
+        difference = max(np.abs(values[part] - self._values[part]).max() for part in spans(len(values), 256))
+        twin.scales = np.sqrt(self.scales**2 + difference / self.epsilon)
+        return twin
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
         """Copy the entries."""
         return self._values.take(targets[:, None] * self._values.shape[1] + sources).astype(float, copy=False)
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
-        """Read whole rows of the sources where they are the fewer: the matrix is symmetric."""
-        if len(sources) > len(targets) or 8 * len(targets) < len(self._values):
+        """Read whole rows of the sources where they are the fewer, and the matrix is symmetric."""
+        if not self._is_symmetric or len(sources) > len(targets) or 8 * len(targets) < len(self._values):
             return super().multiply(targets, sources, coefficients)
         sums = np.zeros(len(self._values))
         for some in spans(len(sources), 8):
@@ -115,11 +131,17 @@ class _Evaluated(_Blockwise):
         self._kernel, self._X, self._Z = kernel, X, Z
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
-        return self._kernel(self._X[targets], self._Z[sources])
+        values = np.asarray(self._kernel(self._X[targets], self._Z[sources]), dtype=np.float64)
+        if values.shape != (len(targets), len(sources)) or not np.isfinite(values).all():
+            raise ValueError(f"{self._kernel!r} must give a finite value for each pair of rows")
+        return values
 
     def error_scales(self) -> Floats:
         parts = spans(self._Z.shape[0], 128)
-        return np.sqrt(np.abs(np.concatenate([self._kernel(self._Z[part]).diagonal() for part in parts])))
+        return np.sqrt(
+            np.abs(np.concatenate([self._kernel(self._Z[part]).diagonal() for part in parts])),
+            dtype=np.float64,
+        )
 
 
 class _Combination(Gram):

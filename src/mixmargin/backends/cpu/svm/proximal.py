@@ -104,7 +104,7 @@ def _move(state: Floats, length: float, lists: Integers, changes: Floats) -> tup
 @compiled
 def _search(state: Floats, decrement: float, squared_step: float) -> tuple[float, bool]:
     """Find the zero of the piecewise linear slope by Newton's iteration, kept within a bracket."""
-    shortest, longest, length = 0.0, np.inf, 1.0
+    shortest, longest, length, derivative = 0.0, np.inf, 1.0, 0.0
     for attempt in range(_MAX_LINE_STEPS):
         gains = curvatures = simd.splat(load(state, 0), 0)
         kinks = 0
@@ -127,4 +127,5 @@ def _search(state: Floats, decrement: float, squared_step: float) -> tuple[float
             length = (
                 4 * shortest if longest == np.inf else (shortest + longest) / 2 if shortest else longest / 8
             )
-    return length, True
+    # A slope that never turns is a rounding error in the gradient, not a way down.
+    return (length if longest < np.inf or abs(derivative) <= _LINE_ACCURACY * decrement else 0.0), True

@@ -51,7 +51,7 @@ def median_row(X: Matrix) -> Floats:
     Unlike the mean it ignores outliers, and it turns the commoner value of a two-valued column, such
     as a standardised indicator, into zero. A sparse table stays sparse when it is subtracted.
     """
-    sample = _sample(X)
+    sample = sample_of(X)
     centre = np.zeros(X.shape[1])
     filled: Any = slice(None)
     if sparse.issparse(sample):
@@ -67,7 +67,7 @@ def choose_frame(X: Matrix, *, centred: bool) -> Frame:
     """Return the frame that suits X."""
     centre = median_row(X) if centred else np.zeros(X.shape[1])
     is_sparse = sparse.issparse(X) or (
-        X.shape[1] >= _SPARSE_MIN_WIDTH and np.mean(_sample(X) != centre) <= _SPARSE_DENSITY
+        X.shape[1] >= _SPARSE_MIN_WIDTH and np.mean(sample_of(X) != centre) <= _SPARSE_DENSITY
     )
     return Frame(centre, bool(is_sparse))
 
@@ -80,7 +80,8 @@ def subtract_row(X: Matrix, centre: Floats) -> Matrix:
     return X - sparse.csr_array(centre[None, :])[np.zeros(X.shape[0], dtype=np.intp)]
 
 
-def _sample(X: Matrix) -> Matrix:
+def sample_of(X: Matrix) -> Matrix:
+    """Return a few evenly spaced rows."""
     return X[:: max(1, X.shape[0] // _SAMPLE)]
 
 

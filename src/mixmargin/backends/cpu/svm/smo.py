@@ -200,13 +200,16 @@ def _ladder(
                 for i in range(len(signs) if amount != 0 else 0):
                     scores[i] -= amount * block[j, i]
 
-        high, low, reward, squared_norm = -np.inf, np.inf, 0.0, 0.0
+        reward = squared_norm = 0.0
         for i in range(len(signs)):
-            high = max(high, scores[i] if beta[i] < upper[i] else -np.inf)
-            low = min(low, scores[i] if beta[i] > lower[i] else np.inf)
             reward += beta[i] * signs[i]
             squared_norm += beta[i] * (signs[i] - scores[i])
-        if high - low > tolerance:
+        # A coefficient that only rounding keeps off its bound must not pin the intercept.
+        high, low, dust = -np.inf, np.inf, 1e-15 * reward
+        for i in range(len(signs)):
+            high = max(high, scores[i] if beta[i] < upper[i] - dust else -np.inf)
+            low = min(low, scores[i] if beta[i] > lower[i] + dust else np.inf)
+        if not -np.inf < high - low <= tolerance:
             return rung
         intercepts[rung] = (high + low) / 2
     return len(penalties)

@@ -1,0 +1,110 @@
+"""An interior-point method for a dense block: Mehrotra's predictor and corrector (SIAM J. Optim. 2, 1992).
+
+Its thirty or so factorisations do not depend on how many variables change sides, so it brings a large,
+ill-conditioned block close to the optimum where the active-set method would need a step for each.
+With slacks u = beta - lower and v = upper - beta, and their multipliers y and z, it follows
+
+    s - b + y - z = 0,    u y = v z = mu,    and each group's sum held,
+
+as mu falls. The two variables of a regression's row share one line of the linear system.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.variables import Variables
+
+MAX_ITERATIONS = 60
+#: Steps stop this short of the bounds.
+_TO_BOUNDARY = 0.99
+#: Coefficients are kept within this multiple of the largest so far, which also makes the bounds finite.
+_TRUST = 1e4
+#: Added to the diagonal, as a share of the trace: enough to outweigh the rounding of K.
+_RIDGE = 2e-16
+
+
+def interior_point(
+    block: Floats, lines: Integers, variables: Variables, tolerance: float, checkpoint: Callable[[], None]
+) -> tuple[Floats, int]:
+    """Return feasible coefficients that are no worse than the given ones, and the iterations taken.
+
+    Variable i has line ``lines[i]`` of the block, which at most one neighbour shares.
+    """
+    scores, origin, groups = variables.scores, variables.coefficients, variables.groups
+    reach = _TRUST * np.abs(origin).max()
+    lower, upper = np.maximum(variables.lower, -reach), np.minimum(variables.upper, reach)
+    members = np.array([groups == group for group in range(groups.max() + 1)], dtype=np.float64)
+
+    def pull(change: Floats) -> Floats:
+        return (block @ np.bincount(lines, change, len(block)))[lines]
+
+    u = np.clip(origin - lower, 0.1 * (upper - lower), 0.9 * (upper - lower))
+    slacks, intercepts = np.array([u, upper - lower - u]), np.zeros(len(members))
+    duals = np.mean((np.abs(scores - pull(lower + u - origin)) + tolerance) * (upper - lower)) / slacks
+    diagonal = float(np.abs(block.diagonal()).max())
+    for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007
+        checkpoint()
+        change = np.where(slacks[0] < slacks[1], lower + slacks[0], upper - slacks[1]) - origin
+        residual, mu = scores - pull(change) - intercepts @ members, float(np.mean(slacks * duals))
+        # A multiplier above the tolerance now has a slack too small to move any score by that much.
+        if mu * diagonal <= 0.01 * tolerance**2:
+            break
+        solve = _factorise(block, lines, (duals / slacks).sum(axis=0), members, -members @ change)
+        if solve is None:
+            break
+        aim = np.zeros_like(slacks)
+        for _ in range(2):  # Predict with mu = 0, then correct.
+            step, shift = solve(residual + aim[0] / slacks[0] - aim[1] / slacks[1])
+            slack_steps = np.array([step, -step])
+            dual_steps = (aim - duals * slack_steps) / slacks - duals
+            length = 1 / max(1.0, (-slack_steps / slacks).max(), (-dual_steps / duals).max())
+            reached = np.mean((slacks + length * slack_steps) * (duals + length * dual_steps))
+            aim = mu * (reached / mu) ** 3 - slack_steps * dual_steps
+        length *= _TO_BOUNDARY
+        slacks, duals = slacks + length * slack_steps, duals + length * dual_steps
+        intercepts += length * shift
+
+    # Put on its bound what is held there, and let the others restore the sums.
+    at_lower, at_upper = duals > diagonal * slacks
+    found = np.where(at_lower, lower, np.where(at_upper, upper, np.clip(origin + change, lower, upper)))
+    for member in members:
+        excess, room = member @ (found - origin), member * np.minimum(found - lower, upper - found)
+        if abs(excess) > room.sum():
+            return origin.copy(), iteration
+        found -= excess / (room.sum() or 1.0) * room
+    gain = (found - origin) @ (scores - pull(found - origin) / 2)
+    return found if gain > 0 else origin.copy(), iteration
+
+
+def _factorise(
+    block: Floats, lines: Integers, stiffness: Floats, members: Floats, lack: Floats
+) -> Callable[[Floats], tuple[Floats, Any]] | None:
+    """Return the solver of (K + diag(stiffness)) d + members' b = r with members d = lack, if K allows."""
+    positions = np.arange(len(lines))
+    partners = np.bincount(lines, positions)[lines].astype(np.int64) - positions * (
+        np.bincount(lines)[lines] - 1
+    )
+    softness = np.bincount(lines, 1 / stiffness)
+    shares = 1 / stiffness / softness[lines]
+    system = block.copy()
+    system.ravel()[:: len(block) + 1] += 1 / softness + _RIDGE * np.abs(block.diagonal()).sum()
+    root, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
+    if failed:
+        return None
+
+    def unconstrained(r: Floats) -> Floats:
+        together = lapack.dpotrs(root, np.bincount(lines, shares * r), lower=True)[0]
+        return shares * together[lines] + (r - r[partners]) / (stiffness + stiffness[partners])
+
+    responses = np.array([unconstrained(member) for member in members])
+
+    def solve(r: Floats) -> tuple[Floats, Any]:
+        step = unconstrained(r)
+        shift = np.linalg.lstsq(members @ responses.T, members @ step - lack)[0]
+        return step - shift @ responses, shift
+
+    return solve

@@ -1,0 +1,119 @@
+"""Siblings of the hard cases: rare classes, extreme scales, and kernels that are not what they seem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm as libsvm
+
+from mixmargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from mixmargin.kernels import Kernel, Linear
+from tests.svm.reference import judge, two_clouds
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_rare_class_among_many_rows_is_found(seed, class_weight):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(10_000, 3)), np.zeros(10_000, int)
+    y[random.choice(10_000, 1 + seed, replace=False)] = 1
+    X[y == 1] += 6
+    assert_array_equal(SVC(kernel="linear", class_weight=class_weight).fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_targets_far_inside_the_tube_give_a_constant(kernel):
+    X, y = two_clouds(100, 3, 2)
+    assert len(SVR(kernel=kernel).fit(X, 1e-16 * y).support_) == 0
+
+
+@pytest.mark.parametrize("scale", [1e5, 1e7])
+@pytest.mark.parametrize("model", [NuSVR(kernel="linear"), NuSVC(kernel="linear", nu=0.6)])
+def test_the_nu_forms_bear_one_huge_column(model, scale):
+    X, y = two_clouds(200, 3, 2)
+    decide = model.predict if isinstance(model, NuSVR) else model.decision_function
+    model.fit(X * [1e3, 1, 1], y)  # By now that column's weight costs nothing.
+    expected = decide(X * [1e3, 1, 1])
+    model.fit(X * [scale, 1, 1], y)
+    assert_allclose(decide(X * [scale, 1, 1]), expected, atol=1e-4)
+
+
+def test_a_tube_that_closes_interpolates_tiny_targets():
+    X, _ = two_clouds(200, 3, 2)
+    y = 1e-7 * np.sin(X.sum(axis=1))
+    assert_allclose(NuSVR(gamma=1).fit(X, y).predict(X), y, atol=1e-10)
+
+
+@pytest.mark.parametrize("model", [SVR(C=1e6), NuSVR(C=1e6)])
+def test_a_huge_c_with_most_multipliers_free_ends_with_proof(model):
+    X, noise = np.hsplit(np.random.default_rng(0).normal(size=(800, 6)), [5])
+    y = X.sum(axis=1) / 2 + 0.3 * noise[:, 0]
+    errors = np.abs(model.fit(X, y).predict(X) - y)
+    free = model.support_[np.abs(model.dual_coef_[0]) < 1e6]
+    assert np.ptp(errors[free]) <= 1e-3
+    assert np.delete(errors, model.support_).max(initial=0) <= errors[free].max() + 1e-3
+
+
+def test_columns_of_zeros_do_not_change_a_badly_scaled_hard_margin():
+    X, y = two_clouds(600, 3, 9)
+    X *= [1e-6, 1, 1e6]
+    narrow, wide = (
+        SVC(kernel="linear", C=np.inf).fit(rows, y) for rows in (X, np.pad(X, [(0, 0), (0, 700)]))
+    )
+    assert_allclose(wide.margin_, narrow.margin_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n_rows", [100, 900])
+def test_a_linear_one_class_fit_around_the_origin_has_no_normal(n_rows):
+    X = 1e3 * np.random.default_rng(0).normal(size=(n_rows, 3))
+    assert_allclose(OneClassSVM(kernel="linear").fit(X).coef_, 0, atol=1e-5)
+
+
+def test_nu_takes_an_indefinite_kernel_that_has_a_margin():
+    X, y = two_clouds(100, 2, 3)
+    ours, theirs = (module(kernel="sigmoid", gamma=0.1).fit(X, y) for module in (NuSVC, libsvm.NuSVC))
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_an_offset_hides_neither_asymmetry_nor_a_negative_eigenvalue():
+    X, y = two_clouds(100, 3, 1)
+    with pytest.raises(ValueError, match="not symmetric"):
+        SVC(kernel="precomputed").fit(X @ X.T + 1e6 + np.triu(np.full((100, 100), 0.5), 1), y)
+    assert SVC(kernel="precomputed").fit(np.tanh(2 * X @ X.T + 1) + 1e7, y).certificate_.claim == "KKT point"
+
+
+@pytest.mark.parametrize("n_rows", [100, 700])
+def test_a_matrix_with_rounding_in_it_is_certified_as_it_is(n_rows):
+    X, y = two_clouds(n_rows, 3, 1)
+    K = X @ X.T + 1e-7 * np.random.default_rng(0).normal(size=(n_rows, n_rows))
+    model = SVC(kernel="precomputed").fit(K, y)
+    beta, values = model.dual_coef_[0], model.decision_function(K)
+    primal = beta @ values[model.support_] / 2 + np.maximum(0, 1 - (2 * y - 1) * values).sum()
+    assert_allclose(model.certificate_.primal, primal, rtol=1e-12)
+
+
+@dataclass(frozen=True)
+class Stretched(Linear):
+    def gram(self, X, Z):
+        return 25 * X @ Z.T
+
+
+class Holed(Kernel):
+    is_psd = True
+
+    def gram(self, X, Z):
+        return np.where(X @ Z.T < -8, np.nan, X @ Z.T)
+
+
+def test_a_subclass_is_taken_at_its_word():
+    X, y = two_clouds(100, 3, 1)
+    expected = SVC(kernel="linear").fit(5 * X, y).decision_function(5 * X)
+    assert_allclose(SVC(kernel=Stretched()).fit(X, y).decision_function(X), expected, atol=1e-8)
+    with pytest.raises(ValueError, match="finite value"):
+        SVC(kernel=Holed()).fit(*two_clouds(700, 3, 1))
+
+
+def test_a_tiny_cache_still_reaches_the_optimum_at_a_huge_c():
+    X, y = two_clouds(1500, 2, 1.5)
+    assert judge(SVC(C=1e5, cache_size=1).fit(X, y), X, y, 1e5).violation <= 1e-3
