@@ -65,8 +65,41 @@ def test_a_training_outlier_cannot_vouch_for_itself():
     X = np.random.default_rng(0).normal(size=(200, 2))
     X[7] = 1000
     model = one_gaussian().fit(X)
-    assert model.score_samples(X)[7] > -120  # Its squared Mahalanobis distance is at most n.
     assert model.held_out_scores_[7] < -1e5 < model.offset_
+    assert_allclose(model.mixture_.means_[0], np.delete(X, 7, axis=0).mean(axis=0))
+
+
+def test_a_gross_training_outlier_gets_no_component_of_its_own():
+    X = two_groups(300, 0)
+    X[10, 0], X[200, 2] = 90, -25
+    model = MixtureOutlierDetector(0.02, random_state=0).fit(X)
+    assert_allclose(model.mixture_.weights_, [0.5, 0.5], atol=0.01)
+    assert [[reason[:2] for reason in row] for row in model.explain(X[[10, 200]])] == [[(0, 90)], [(2, -25)]]
+
+
+def test_a_small_tight_group_of_training_outliers_is_flagged():
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    X[:8] = 8 + X[:8] / 2
+    assert_array_equal(MixtureOutlierDetector(random_state=0).fit_predict(X)[:8], -1)
+
+
+@pytest.mark.parametrize(("n_rows", "n_typos"), [(15, 1), (50, 2), (150, 3)])
+def test_typos_are_flagged_even_where_the_rate_allows_fewer_rows(n_rows, n_typos):
+    X = np.random.default_rng(0).normal(50, 10, size=(n_rows, 3))
+    X[:n_typos, 0] = 999
+    flags = MixtureOutlierDetector(n_components=[1, 2], random_state=0).fit_predict(X)
+    assert_array_equal(flags[:n_typos], -1)
+    assert (flags[n_typos:] == -1).sum() <= 2
+
+
+def test_a_small_normal_group_does_not_raise_the_rate_of_false_alarms():
+    def draw(n_rows, seed):
+        return (
+            np.random.default_rng(seed).normal(size=(n_rows, 2)) + 30 * (np.arange(n_rows) % 20 == 0)[:, None]
+        )
+
+    model = MixtureOutlierDetector(0.03, n_components=[1, 2], random_state=0).fit(draw(2000, 0))
+    assert 0.015 < (model.predict(draw(20_000, 1)) == -1).mean() < 0.045
 
 
 def test_reasons_name_the_columns_with_their_conditional_values(detector):

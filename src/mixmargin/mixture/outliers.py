@@ -3,6 +3,10 @@
 A mixture scores the rows that it was fitted to higher than new ones, so a quantile of those scores
 raises too many alarms. The threshold is a quantile of held-out scores instead, as in cross-conformal
 prediction (Vovk 2015): each training row is scored by a mixture that never saw it.
+
+Training rows hold outliers too, and two kinds are kept out of the mixture. A *rare group* has won a
+component of its own, in which its rows would vouch for each other. It may yet be normal, so it counts
+towards the rate. A *stray* is one of a few rows that score far below all others, and does not count.
 """
 
 import math
@@ -20,12 +24,22 @@ from mixmargin.mixture.gaussian import GaussianMixture
 from mixmargin.mixture.layouts import from_public
 from mixmargin.mixture.reasons import Density, Reason
 from mixmargin.mixture.search import GaussianMixtureSearch
+from mixmargin.mixture.strays import HANDFUL, beyond_a_gap
 from mixmargin.parameters import check_real, check_seed
 from mixmargin.progress import progress_bar
 from mixmargin.validation import check_rows
 
 #: A fold's mixture lacks some rows, and so fits a little worse. That matters only when rows are few.
 _FOLDS_FOR_FEW, _FOLDS_FOR_MANY, _MANY_ROWS = 10, 5, 2000
+#: Components are rare up to this multiple of the rate, since part of such a group can still be flagged.
+_RARE_RATES = 2.0
+#: Neither kind of outlier makes up more than this share of the rows.
+_MOST_SET_ASIDE = 0.1
+#: A stray lies this many times further below the median score than the next row. Even where that
+#: distance has no finite mean, this costs less than half a normal row on average.
+_STRAY_GAP = 4.0
+#: A gross outlier can hide lesser ones, which show once it is gone.
+_ROUNDS = 3
 
 
 class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
@@ -43,7 +57,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     Attributes
     ----------
     mixture_ : GaussianMixture
-        The chosen mixture, fitted to all rows.
+        The chosen mixture, fitted to all rows but rare groups and strays.
     offset_ : float
         A row is flagged if its score is below this.
     held_out_scores_ : ndarray of shape (n_rows,)
@@ -82,20 +96,23 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
             "device": self.device,
             "n_threads": self.n_threads,
         }
-        search = GaussianMixtureSearch(
-            self.n_components, covariance_types=self.covariance_types, verbose=self.verbose, **options
-        ).fit(rows)
-
-        n_folds = min(len(rows), _FOLDS_FOR_FEW if len(rows) < _MANY_ROWS else _FOLDS_FOR_MANY)
-        folds = random.permutation(len(rows)) % n_folds
-        scores = np.empty(len(rows))
-        with progress_bar("Held-out scores", shown=self.verbose) as report:
-            for fold in range(n_folds):
-                report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
-                mixture = _fit_fold(rows, folds != fold, search.best_estimator_, options)
-                scores[folds == fold] = _scores(mixture, rows[folds == fold])
-        self.mixture_, self.held_out_scores_ = search.best_estimator_, scores
-        self.offset_ = _threshold(scores, rate)
+        most = int(_MOST_SET_ASIDE * len(rows))
+        most_rare = min(max(_RARE_RATES * rate * len(rows), HANDFUL), most)
+        usual, rare = np.ones(len(rows), bool), np.zeros(len(rows), bool)
+        for _ in range(_ROUNDS):
+            mixture = self._choose(rows, usual, options)
+            if not rare.any():
+                rare[usual] = _in_smallest_components(mixture, rows[usual], most_rare)
+                if rare.any():
+                    usual &= ~rare
+                    mixture = self._choose(rows, usual, options)
+            scores = self._held_out_scores(rows, usual, mixture, random, options)
+            strays = beyond_a_gap(1 + np.median(scores) - scores, min(HANDFUL, most), _STRAY_GAP)
+            if not (strays & usual).any():
+                break
+            usual &= ~strays
+        self.mixture_, self.held_out_scores_ = mixture, scores
+        self.offset_ = _threshold(scores[~strays], rate)
         return self
 
     def score_samples(self, X: MatrixLike) -> Floats:
@@ -136,16 +153,47 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         check_is_fitted(self, "offset_")
         return check_rows(self, X, reset=False, allow_nan=True)
 
+    def _choose(self, rows: Floats, usual: Booleans, options: dict[str, Any]) -> GaussianMixture:
+        search = GaussianMixtureSearch(
+            self.n_components, covariance_types=self.covariance_types, verbose=self.verbose, **options
+        )
+        return search.fit(_with_every_column(rows, usual)).best_estimator_
 
-def _fit_fold(
-    rows: Floats, kept: Booleans, chosen: GaussianMixture, options: dict[str, Any]
-) -> GaussianMixture:
-    """Fit the chosen kind of mixture afresh: a start from its parameters would remember the held-out rows."""
-    # No column may be left empty, so the few rows that fill one are kept as well.
+    def _held_out_scores(
+        self,
+        rows: Floats,
+        usual: Booleans,
+        chosen: GaussianMixture,
+        random: np.random.Generator,
+        options: dict[str, Any],
+    ) -> Floats:
+        """Fit the chosen kind afresh for each fold: a start from its parameters would remember the rows."""
+        n_folds = min(len(rows), _FOLDS_FOR_FEW if len(rows) < _MANY_ROWS else _FOLDS_FOR_MANY)
+        folds = random.permutation(len(rows)) % n_folds
+        scores = np.empty(len(rows))
+        with progress_bar("Held-out scores", shown=self.verbose) as report:
+            for fold in range(n_folds):
+                report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
+                training = _with_every_column(rows, usual & (folds != fold))
+                size = min(chosen.n_components, len(training))
+                mixture = GaussianMixture(size, covariance_type=chosen.covariance_type, **options)
+                scores[folds == fold] = _scores(mixture.fit(training), rows[folds == fold])
+        return scores
+
+
+def _with_every_column(rows: Floats, kept: Booleans) -> Floats:
+    """Return the kept rows, and the few others without which a column would be empty."""
     present = ~np.isnan(rows)
-    rows = rows[kept | present[:, ~present[kept].any(axis=0)].any(axis=1)]
-    size = min(chosen.n_components, len(rows))
-    return GaussianMixture(size, covariance_type=chosen.covariance_type, **options).fit(rows)
+    needed: Floats = rows[kept | present[:, ~present[kept].any(axis=0)].any(axis=1)]
+    return needed
+
+
+def _in_smallest_components(mixture: GaussianMixture, rows: Floats, most: float) -> Booleans:
+    """Tell which rows belong to the smallest components that together hold at most `most` rows."""
+    owners = mixture.predict(rows)
+    sizes = np.bincount(owners)
+    order = np.argsort(sizes, kind="stable")
+    return np.isin(owners, order[np.cumsum(sizes[order]) <= most])
 
 
 def _density(mixture: GaussianMixture) -> Density:

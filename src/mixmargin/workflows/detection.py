@@ -9,7 +9,7 @@ import numpy as np
 
 from mixmargin.arrays import Booleans, Floats
 from mixmargin.io.tables import as_table
-from mixmargin.mixture import GaussianMixture, MixtureOutlierDetector
+from mixmargin.mixture import MixtureOutlierDetector
 from mixmargin.parameters import check_real
 from mixmargin.prepare import Choice, Role, TableModel
 from mixmargin.prepare.flags import flag_columns, leading_column
@@ -24,8 +24,6 @@ from mixmargin.workflows.summary import Grid, Picture, Section, Summary
 
 _LEAST_ROWS = 10
 _MOST_LISTED = 15
-#: Components are too rare to be usual up to this multiple of the rate, and this share of the rows.
-_RARE_GROUPS, _MOST_RARE = 2.0, 0.1
 
 
 def outliers(
@@ -67,27 +65,13 @@ def outliers(
 
 def _fit(data: Measurements, rate: float, seed: int) -> tuple[MixtureOutlierDetector, Floats]:
     """Return the detector, and each row's score under a mixture that was fitted without it."""
-    # Under a tied covariance, a single far row could have a component to itself.
-    shapes = [shape for shape in data.shapes if shape != "tied"]
-    detector = MixtureOutlierDetector(
-        rate, n_components=data.sizes, covariance_types=shapes, random_state=seed
-    )
     sample = data.sample(seed)
-    is_rare = _in_rare_groups(detector.fit(data.values[sample]).mixture_, data.values[sample], rate)
-    if is_rare.any():  # Outliers that resemble each other would vouch for each other.
-        detector.fit(data.values[sample[~is_rare]])
+    detector = MixtureOutlierDetector(
+        rate, n_components=data.sizes, covariance_types=data.shapes, random_state=seed
+    ).fit(data.values[sample])
     scores = detector.score_samples(data.values)
-    scores[sample[~is_rare]] = detector.held_out_scores_
-    if is_rare.any() and rate * len(sample) >= 1:
-        detector.offset_ = float(np.quantile(scores[sample], rate, method="weibull"))
+    scores[sample] = detector.held_out_scores_
     return detector, scores
-
-
-def _in_rare_groups(mixture: GaussianMixture, rows: Floats, rate: float) -> Booleans:
-    """Tell which rows belong to the smallest components, up to about the share that is to be flagged."""
-    order = np.argsort(mixture.weights_)
-    rare = order[np.cumsum(mixture.weights_[order]) <= min(_RARE_GROUPS * rate, _MOST_RARE)]
-    return np.isin(mixture.predict(rows), rare)
 
 
 def _summary(job: Job, data: Measurements, detector: MixtureOutlierDetector, flags: Added) -> Summary:
@@ -104,11 +88,11 @@ def _summary(job: Job, data: Measurements, detector: MixtureOutlierDetector, fla
             f"The leading reasons: {listed((f'{name} ({count:,})' for name, count in leading), 5)}.",
         ]
         grid = _listing(job, data.rows[worst[:_MOST_LISTED]], scores, reasons)
-        sections.append(Section(f"The {min(len(worst), _MOST_LISTED)} most unusual", sentences, grid))
+        sections.append(Section("The most unusual", sentences, grid))
     mixture, proof = detector.mixture_, proof_of(detector)
     described = [
         f"A Gaussian mixture with {counted(mixture.n_components, 'component')} and {mixture.covariance_type} "
-        f"covariances, fitted to {counted(len(detector.held_out_scores_), 'row')}, says what is usual.",
+        f"covariances, learned from {counted(len(detector.held_out_scores_), 'row')}, says what is usual.",
         f"The threshold flags {share(job.settings['rate'])} of such rows even if nothing is wrong with them: "
         "a flag is a reason to look, not a verdict.",
     ]
