@@ -103,3 +103,36 @@ def test_groups_that_overlap_stay_apart_and_pieces_of_one_peak_get_a_caution():
     two = workflows.cluster({"x": noise + np.repeat([0, 2.5], 1000)}).summary
     assert (two.facts["k"], two.cautions) == (2, [])
     assert "may be one group" in workflows.cluster({"x": noise * np.repeat([1, 4], 1000)}).summary.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_groups"), [(200, 1, 2), (600, 2, 3), (700, 3, 2), (800, 2, 1)]
+)
+def test_a_flat_group_stays_one_cluster(n_rows, n_columns, n_groups):
+    groups = np.repeat(np.arange(n_groups), n_rows)
+    rows = np.random.default_rng(0).random((len(groups), n_columns)) + 2 * groups[:, None]
+    assert adjusted_rand_score(groups, workflows.cluster(rows).model.predict(rows)) == 1
+
+
+def test_a_row_of_overlapping_gaussians_is_not_taken_for_a_flat_group():
+    values = np.random.default_rng(0).normal(size=1200) + np.repeat([0, 3.3, 6.6, 9.9], 300)
+    assert workflows.cluster({"x": values}).summary.facts["k"] == 4
+
+
+@pytest.mark.parametrize("k", [None, 3])
+def test_a_typo_claims_no_cluster_and_spoils_no_profile(k):
+    table = FRAME.copy()
+    table.loc[5, "a"] = 99_999
+    result = workflows.cluster(table, k=k)
+    assert result.summary.facts["k"] == 3
+    assert adjusted_rand_score(np.delete(GROUPS, 5), np.delete(result.model.predict(table), 5)) == 1
+    assert max(profile["a"] for _, profile in profiles(result)) == pytest.approx(30, abs=0.5)
+    assert "a in row 6" in result.summary.sections[-1].sentences[-1]
+
+
+def test_a_column_that_is_mostly_zeros_is_not_sliced_into_clusters():
+    random = np.random.default_rng(0)
+    spend = np.where(random.random(300) < 0.6, 0, random.exponential(50, 300))
+    assert (
+        workflows.cluster(FRAME.assign(spend=spend)).summary.facts["k"] <= 6
+    )  # With and without, in each group.

@@ -56,6 +56,7 @@ def cluster(
     least_rows = 2 if k is None else max(check_integer("k", k, at_least=1), 2)
     measured = Measurements.of(table, choice, log=log, least_rows=least_rows)
     measured = measured.without_duplicates() if drop_duplicates else measured
+    measured = measured.without_wild_rows(table)
     if len(measured.rows) < least_rows:
         raise ValueError(
             f"{table.name} has only {counted(len(measured.rows), 'row')} to fit; pass a lower --k"
@@ -107,7 +108,7 @@ def _description(grouping: Grouping, n_rows: int) -> Iterator[str]:
     k, shape = grouping.mixture.n_components, grouping.mixture.covariance_type
     yield f"A Gaussian mixture with {counted(k, 'component')} and {shape} covariances: {_SHAPES[shape]}."
     candidates = counted(len(grouping.search.results_["bic"]), "candidate")
-    sample = f", on a sample of {SEARCH_ROWS:,} rows" if n_rows > SEARCH_ROWS else ""
+    sample = f", on a sample of {grouping.n_searched:,} rows" if n_rows > grouping.n_searched else ""
     yield f"BIC, which weighs fit against size, chose among {candidates}{sample}."
     if (size := grouping.search.best_estimator_.n_components) != k:
         yield f"Of its {size} components some ran together, and were merged. --k {size} keeps them apart."

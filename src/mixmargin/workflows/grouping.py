@@ -1,29 +1,49 @@
 """Choosing the mixture whose components are a table's groups.
 
-BIC finds the best density, and spends several Gaussians on one group that is skewed or has heavy
-tails. Two normal densities of one shape have a single peak, whatever their weights, when their means
-lie within two standard deviations of each other. Components that close are taken as one group.
+BIC finds the best density, and spends several Gaussians on one group that is not bell-shaped.
+
+A flat group is tiled with them. Over the rows of a Gaussian in d columns the log density has variance
+d / 2, and over those of a uniform group at most d / 5, however coarse the tiling. Touching components
+are taken as one group if their rows are that level, and more so than rows drawn from the mixture.
+
+A skewed or heavy-tailed group gets them on top of each other. Two normal densities of one shape have a
+single peak, whatever their weights, when their means lie within two standard deviations of each other.
+Components that close are taken as one group too.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Moments, as_matrices
 from mixmargin.mixture import GaussianMixture, GaussianMixtureSearch
 from mixmargin.mixture.layouts import from_public
+from mixmargin.mixture.strays import HANDFUL
 from mixmargin.workflows.job import Measurements
 
 _ONE_PEAK = 2.0
-#: In a wide table, sizes beyond the first few are tried up to here, and in the leading shape alone.
+#: The halves of a uniform group lie sqrt(12) standard deviations apart.
+_TOUCHING = 3.8
+#: The variance of the log density, per column, below which rows are level.
+_LEVEL = 0.23
+#: A row of true Gaussians can be level too, but then its rows vary more than this part of what drawn ones do.
+_UNLIKE_DRAWN = 0.75
+_DRAWN_ROWS = 5000
+#: A value is a pile if it has this share of its column, and this many times the rows of any other.
+_PILE_SHARE, _PILE_RATIO = 0.1, 5
+#: A pile is spread over this part of its column's standard deviation.
+_PILE_WIDTH = 0.1
+#: Sizes beyond the first few take most of a search's time, so they get the leading shape and fewer rows.
+_FIRST_SIZES, _FURTHER_ROWS = 9, 5000
 _MOST_WIDE_COMPONENTS = 20
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """A mixture of all rows, and the search behind it.
+    """A mixture of all rows, and the search on `n_searched` of them that is behind it.
 
     `is_one_peak` tells that all its components run together; they are then kept, as the only division
     that the table offers.
@@ -31,39 +51,58 @@ class Grouping:
 
     search: GaussianMixtureSearch
     mixture: GaussianMixture
+    n_searched: int
     is_one_peak: bool = False
 
 
 def find_groups(data: Measurements, k: int | None, seed: int) -> Grouping:
     """Choose the shape, and the size unless it is given, on a sample; then fit all rows."""
-    sample = data.sample(seed)
-    search = _search(data, data.values[sample], k, seed)
+    values = _without_piles(data.values, seed)
+    sample = values[data.sample(seed)]
+    search = _search(sample, k or range(1, min(_FIRST_SIZES, len(sample) // 2) + 1), data.shapes, seed)
+    if k is None and search.best_estimator_.n_components >= _FIRST_SIZES - 1:
+        fewer = values[data.sample(seed, _FURTHER_ROWS)]
+        sizes = data.sizes and range(_FIRST_SIZES - 1, _MOST_WIDE_COMPONENTS + 1)
+        further = _search(fewer, sizes, [search.best_estimator_.covariance_type], seed)
+        is_better = further.best_score_ < search.best_estimator_.bic(fewer)
+        if is_better and not further.best_estimator_.diagnostics_.collapsed:
+            search, sample = further, fewer
     best, is_one_peak = search.best_estimator_, False
     if k is None:
         shape = "full" if "full" in data.shapes else "diag"
-        groups = _merge_close(_moments(best, shape))
-        is_one_peak = len(groups.counts) == 1 < best.n_components
-        if 1 < len(groups.counts) < best.n_components:
-            merged = GaussianMixture.from_parameters(*groups[:3], shape).fit(data.values)
+        pieces = _merge_flat(_moments(best, shape), best, sample)
+        groups = _merge_close(pieces)
+        is_one_peak = len(groups.counts) == 1 < len(pieces.counts)
+        groups = pieces if is_one_peak else groups
+        if len(groups.counts) < best.n_components:
+            merged = GaussianMixture.from_parameters(*groups[:3], shape).fit(values)
             if not merged.diagnostics_.collapsed:
-                return Grouping(search, merged)
-    if len(sample) < len(data.values):
+                return Grouping(search, merged, len(sample), is_one_peak)
+    if len(sample) < len(values):
         parameters = best.weights_, best.means_, best.covariances_, best.covariance_type
-        best = GaussianMixture.from_parameters(*parameters).fit(data.values)
-    return Grouping(search, best, is_one_peak)
+        best = GaussianMixture.from_parameters(*parameters).fit(values)
+    return Grouping(search, best, len(sample), is_one_peak)
 
 
-def _search(data: Measurements, rows: Floats, k: int | None, seed: int) -> GaussianMixtureSearch:
-    def search(sizes: Any, shapes: list[str]) -> GaussianMixtureSearch:
-        return GaussianMixtureSearch(sizes, covariance_types=shapes, random_state=seed).fit(rows)
+def _search(rows: Floats, sizes: int | range | None, shapes: list[str], seed: int) -> GaussianMixtureSearch:
+    return GaussianMixtureSearch(sizes, covariance_types=shapes, random_state=seed).fit(rows)
 
-    first = search(k or data.sizes, data.shapes)
-    best = first.best_estimator_
-    if k is None and data.sizes and best.n_components == data.sizes[-1]:
-        further = search(range(best.n_components, _MOST_WIDE_COMPONENTS + 1), [best.covariance_type])
-        if further.best_score_ < first.best_score_ and not further.best_estimator_.diagnostics_.collapsed:
-            return further
-    return first
+
+def _without_piles(values: Floats, seed: int) -> Floats:
+    """Give a little width to any one value that fills much of a column, as the zeros among amounts do.
+
+    A component of such rows would collapse. That leaves only the tied shape, which slices up the column.
+    """
+    widened, random = values, np.random.default_rng(seed)
+    for place, column in enumerate(values.T):
+        known = column[~np.isnan(column)]
+        distinct, counts = np.unique(known, return_counts=True)
+        second, first = np.sort(np.r_[0, counts])[-2:]
+        if len(counts) > HANDFUL and first >= max(_PILE_SHARE * len(known), _PILE_RATIO * second):
+            widened = values.copy() if widened is values else widened
+            pile = column == distinct[counts.argmax()]
+            widened[pile, place] += random.normal(0, _PILE_WIDTH * known.std(), first)
+    return widened
 
 
 def _moments(mixture: GaussianMixture, shape: str) -> Moments:
@@ -73,18 +112,45 @@ def _moments(mixture: GaussianMixture, shape: str) -> Moments:
     return Moments(mixture.weights_, mixture.means_, as_matrices(spreads) if shape == "full" else spreads)
 
 
+def _distances(parts: Moments) -> Floats:
+    """Return how many pooled standard deviations lie between each two means; infinity on the diagonal."""
+    first, second = np.triu_indices(len(parts.counts), 1)
+    steps = parts.means[first] - parts.means[second]
+    pooled = (parts.covariances[first] + parts.covariances[second]) / 2
+    slopes = steps / pooled if pooled.ndim == 2 else np.linalg.solve(pooled, steps[..., None])[..., 0]
+    distances = np.full((len(parts.counts),) * 2, np.inf)
+    distances[first, second] = distances[second, first] = np.sqrt(np.vecdot(steps, slopes))
+    return distances
+
+
+def _joined(parts: Moments, sets: Integers) -> Moments:
+    """Replace the components that have the same number in `sets` by one with their mean and covariance."""
+    members = (np.flatnonzero(sets == number).tolist() for number in np.unique(sets))
+    groups = [reduce(Moments.merge, (parts.take([member]) for member in each)) for each in members]
+    counts, means, covariances = (np.concatenate([group[field] for group in groups]) for field in range(3))
+    return Moments(counts, means, covariances)
+
+
+def _merge_flat(parts: Moments, mixture: GaussianMixture, rows: Floats) -> Moments:
+    """Join each set of touching components that is level and, unlike a ring, has rows at its centre."""
+    samples = mixture.impute(rows), mixture.sample(_DRAWN_ROWS)[0]
+    owners = [mixture.predict(each) for each in samples]
+    heights = [mixture.score_samples(each) for each in samples]
+    groups, sets = np.arange(len(parts.counts)), connected_components(_distances(parts) <= _TOUCHING)[1]
+    for number, centre in enumerate(mixture.score_samples(_joined(parts, sets).means)):
+        is_member = sets == number
+        own, drawn = (height[is_member[owner]] for height, owner in zip(heights, owners, strict=True))
+        is_filled = len(own) and len(drawn) and centre > own.mean() - 1
+        if is_filled and own.var() < min(_LEVEL * rows.shape[1], _UNLIKE_DRAWN * drawn.var()):
+            groups[is_member] = is_member.argmax()
+    return _joined(parts, groups)
+
+
 def _merge_close(parts: Moments) -> Moments:
-    """Replace the closest two components by one with their mean and covariance, while any are close."""
-    while len(parts.counts) > 1:
-        first, second = np.triu_indices(len(parts.counts), 1)
-        steps = parts.means[first] - parts.means[second]
-        pooled = (parts.covariances[first] + parts.covariances[second]) / 2
-        slopes = steps / pooled if pooled.ndim == 2 else np.linalg.solve(pooled, steps[..., None])[..., 0]
-        squared_distances = np.vecdot(steps, slopes)
-        if squared_distances.min() > _ONE_PEAK**2:
-            break
-        kept, gone = (int(side[squared_distances.argmin()]) for side in (first, second))
-        joined = parts.take([kept]).merge(parts.take([gone]))
-        parts = parts.take([number for number in range(len(parts.counts)) if number != gone])
-        parts.counts[kept], parts.means[kept], parts.covariances[kept] = (field[0] for field in joined[:3])
+    """Join the closest two components, while any are close."""
+    while (distances := _distances(parts)).min() <= _ONE_PEAK:
+        sets = np.arange(len(distances))
+        kept, gone = divmod(distances.argmin(), len(distances))
+        sets[gone] = kept
+        parts = _joined(parts, sets)
     return parts

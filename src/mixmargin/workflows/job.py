@@ -10,6 +10,7 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import distinct_rows, open_device
 from mixmargin.io import write_table
+from mixmargin.mixture.strays import HANDFUL, beyond_a_gap
 from mixmargin.prepare import Choice, Preparation, Role, Table, TableModel, assign_roles
 from mixmargin.prepare.model import Added, has_values
 from mixmargin.prepare.roles import having, set_codes_apart
@@ -23,6 +24,8 @@ MOST_MEASUREMENTS = 500
 SEARCH_ROWS = 20_000
 #: With more columns than this, a search that went on to dozens of components would take minutes.
 _FEW_COLUMNS = 12
+#: A wild cell is this many times further from its column's median than the rest, and is rare.
+_WILD_GAP, _ROWS_PER_WILD, _MOST_WILD = 20.0, 50, 0.05
 
 _LEFT_OUT_AS = {
     Role.IDENTIFIER: "Left out as identifiers (--columns overrules this)",
@@ -130,11 +133,26 @@ class Measurements:
         )
         return replace(self, rows=self.rows[kept], values=self.values[kept], remarks=[*self.remarks, remark])
 
-    def sample(self, seed: int) -> Integers:
+    def without_wild_rows(self, table: Table) -> "Measurements":
+        """Leave out the few rows with a cell so far out that it would claim a cluster, as a typo does."""
+        most = min(len(self.rows) // _ROWS_PER_WILD, HANDFUL)
+        wild, cells = np.zeros(len(self.rows), bool), []
+        for name, column in zip(self.preparation.names, self.values.T, strict=True):
+            found = beyond_a_gap(np.abs(column - np.nanmedian(column)), most, _WILD_GAP)
+            wild |= found
+            cells += [f"{name} in row {row}" for row in table.rows[self.rows[found]]]
+        rows, values = self.rows[~wild], self.values[~wild]
+        if not 0 < wild.sum() <= _MOST_WILD * len(wild) or np.isnan(values).all(axis=0).any():
+            return self
+        remark = f"Not fitted or profiled, for a value far beyond all others: {listed(cells, 12)}."
+        return replace(self, rows=rows, values=values, remarks=[*self.remarks, remark])
+
+    def sample(self, seed: int, most: int | None = None) -> Integers:
         """Return the places in `values` of the rows on which a model is chosen."""
-        if len(self.rows) <= SEARCH_ROWS:
+        most = most or SEARCH_ROWS
+        if len(self.rows) <= most:
             return np.arange(len(self.rows))
-        places = np.random.default_rng(seed).choice(len(self.rows), SEARCH_ROWS, replace=False)
+        places = np.random.default_rng(seed).choice(len(self.rows), most, replace=False)
         # A column that is nearly always empty still needs a value there.
         first_values = (~np.isnan(self.values)).argmax(axis=0)
         return np.union1d(places, first_values[np.isnan(self.values[places]).all(axis=0)])
