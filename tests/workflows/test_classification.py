@@ -151,3 +151,21 @@ def test_a_bare_estimator_predicts_by_its_names_or_else_by_position(tmp_path):
         )
     with pytest.raises(ValueError, match="takes 1 column and knows no names"):
         workflows.predict(mm.KMeans(2).fit(POINTS[:, :1]), tmp_path / "new.csv")
+
+
+def test_one_typo_does_not_flatten_the_column_that_tells_the_classes_apart():
+    classes = np.repeat([0, 1, 2], 100)
+    x, noise = np.random.default_rng(0).normal(size=(2, 300)) + np.array([8 * classes, 0 * classes])
+    x[5] = 9_999_999
+    assert workflows.classify({"x": x, "noise": noise, "y": classes}, "y").summary.facts["accuracy"] > 0.98
+
+
+def test_a_measurement_is_refused_as_the_target():
+    x = np.random.default_rng(0).normal(size=600)
+    with pytest.raises(ValueError, match="'y' is a measurement"):
+        workflows.classify({"x": x, "y": x.round(1)}, "y")
+
+
+def test_a_column_that_repeats_the_target_is_named():
+    table = {"x": np.random.default_rng(0).normal(size=60), "flag": [0, 1] * 30, "y": ["no", "yes"] * 30}
+    assert any("spelt out again in flag;" in text for text in workflows.classify(table, "y").summary.cautions)

@@ -1,6 +1,7 @@
 """Turning one column into model inputs. Each encoder is plain data, learned from training rows alone."""
 
 import itertools
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -19,6 +20,12 @@ from mixmargin.prepare.table import Table
 #: A category keeps its commonest levels; a rarer one encodes like a level never seen.
 MOST_LEVELS = 200
 MOST_WORDS = 200_000
+#: A value counts in full up to this many standard deviations, taken with each tail pulled in.
+_REACH, _TAIL = 10.0, 0.05
+#: Far values may widen a column's scale by this factor.
+_INFLATION = 2.0
+#: Fewer values than this have no tails to tell from the rest.
+_FEW_VALUES = 10
 
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -27,6 +34,16 @@ _WORD = re.compile(rf"[{_UNSPACED}$€£]|[^\W{_UNSPACED}]+")
 
 def _logarithms(values: Floats, log_zero: float | None) -> Floats:
     return values if log_zero is None else np.log(np.where(values == 0, log_zero, values))
+
+
+def _tamed(values: Floats) -> Floats:
+    """Pull in the far values if they would set the scale and flatten all others, as one typo does."""
+    if len(values) < _FEW_VALUES:
+        return values
+    ordered, tail = np.sort(values), math.ceil(_TAIL * len(values))
+    core = values.clip(ordered[tail], ordered[-1 - tail])
+    tamed = values.clip(core.mean() - _REACH * core.std(), core.mean() + _REACH * core.std())
+    return tamed if core.min() < core.max() and values.std() > _INFLATION * tamed.std() else values
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,8 @@ class Number:
         The encoded value of a gap. None keeps it as NaN, which the mixtures understand.
     log_zero : float or None
         What a zero counts as under the logarithm: half the least positive training value.
+    reach : float or None
+        Beyond plus or minus this, an encoded value grows only by ``log(1 + excess)``.
     """
 
     name: str
@@ -46,6 +65,7 @@ class Number:
     scale: float = 1.0
     fill: float | None = None
     log_zero: float | None = None
+    reach: float | None = None
 
     @classmethod
     def fit(cls, column: Column, rows: Integers, *, standardise: bool, log: bool) -> "Number":
@@ -60,8 +80,9 @@ class Number:
         low, high = values.min(), values.max()
         # Standardising a rare flag would let it outweigh every other column, so flags span 1.
         is_flag = bool(((values == low) | (values == high)).all())
+        values = values if is_flag else _tamed(values)
         centre, scale = float(values.mean()), float(high - low if is_flag else values.std()) or 1.0
-        return cls(column.name, centre, scale, float(np.median(values) - centre) / scale, log_zero)
+        return cls(column.name, centre, scale, float(np.median(values) - centre) / scale, log_zero, _REACH)
 
     @property
     def features(self) -> list[str]:
@@ -75,10 +96,13 @@ class Number:
         if self.log_zero is not None and (negative := values < 0).any():
             raise column.error(int(rows[negative.argmax()]), "is negative, and the model takes logarithms")
         values = (_logarithms(values, self.log_zero) - self.centre) / self.scale
+        if self.reach is not None:
+            within = values.clip(-self.reach, self.reach)
+            values = within + np.sign(values) * np.log1p(np.abs(values - within))
         return (values if self.fill is None else np.where(np.isnan(values), self.fill, values))[:, None]
 
     def decode(self, encoded: Floats) -> Floats:
-        """Return encoded values in the column's own units."""
+        """Return encoded values, within `reach`, in the column's own units."""
         values = encoded * self.scale + self.centre
         return values if self.log_zero is None else np.exp(values)
 

@@ -13,14 +13,21 @@ from mixmargin.prepare.columns import CellError, Column
 from mixmargin.prepare.encoders import MOST_LEVELS
 from mixmargin.prepare.table import Table
 
+_NUMBERED = (
+    "(cust|customer|client|user|member|patient|subject|student|person|passenger|emp|employee|account|order"
+    "|invoice|transaction|ticket|product|item|store|session|record|sample|case|serial)"
+)
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|phone)$|^id[\W_])|[a-z](Id|ID)$"
+    rf"|(?i:^{_NUMBERED}id$)"
 )
-# These also name measurements, so they count only where no value repeats.
+# These also name measurements, so they count only where hardly a value repeats.
 _COUNTER_NAME = re.compile(
     r"(?i)^(index|idx|rows?|row.?(names?|num|number)|unnamed.*|obs|#)$|(^|[\W_])(no|nr|number|key|code)\.?$"
+    rf"|^{_NUMBERED}[\W_]?(no|nr|num|number|key|code|#)?$"
 )
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$")
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|dob)$|(?-i:[a-z](Date|Timestamp))$")
+_MOMENT_NAME = re.compile(r"(?i)(^|[\W_])(time|ts|at|on|created|updated|modified)$")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?i)\s*(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
@@ -28,6 +35,10 @@ _DATE = re.compile(
 )
 #: In a shorter table, distinct values in a run happen by chance.
 _SHORTEST_RUN = 10
+#: An identifier has this many distinct values per row, since a few records are entered twice.
+_MOSTLY = 0.9
+#: Unix times, in seconds, of the years 1990 to 2100.
+_UNIX_TIMES = (6.3e8, 4.1e9)
 #: Row numbers stay recognisable when a filter has removed up to this share of the rows.
 _FILTERED_SHARE = 0.5
 #: Spreadsheets count days from 1900, and reached this number in 1954.
@@ -156,15 +167,29 @@ def _numeric_role(column: Column, *, trusted: bool) -> Role:
     distinct = len(np.unique(values))
     if named_so:
         return Role.CATEGORY if distinct <= min(_FEW_LEVELS, len(values) / 2) else Role.IDENTIFIER
-    if _COUNTER_NAME.search(column.name) and distinct == len(values):
+    if _COUNTER_NAME.search(column.name) and distinct >= _MOSTLY * len(values):
         return Role.IDENTIFIER
+    if _are_dates(column.name, values):
+        return Role.DATE
     return Role.IDENTIFIER if _counts_rows(values, distinct) else Role.NUMBER
+
+
+def _are_dates(name: str, values: Floats) -> bool:
+    """Recognise dates written as 20240131, and Unix times under a name such as ``created_at``."""
+    low, high = values.min(), values.max()
+    if low >= 1900_00_00 and high < 2100_00_00 and len(values) >= _SHORTEST_RUN:
+        months, days = values // 100 % 100, values % 100
+        return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
+    first, last = _UNIX_TIMES
+    return bool(_MOMENT_NAME.search(name)) and any(
+        first * unit < low < high < last * unit for unit in (1, 1000)
+    )
 
 
 def _counts_rows(values: Floats, distinct: int) -> bool:
     """Recognise row numbers, also after the rows were shuffled, filtered or a few were repeated."""
     span = values.max() - values.min() + 1
-    if distinct < max(_SHORTEST_RUN, 0.9 * len(values)):
+    if distinct < max(_SHORTEST_RUN, _MOSTLY * len(values)):
         return False
     steps = np.diff(values)
     is_sequence = distinct == span or steps.min() == steps.max()

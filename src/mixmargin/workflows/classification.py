@@ -1,6 +1,7 @@
 """From a table with a column of classes to a tuned SVM, and an honest estimate of its accuracy."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from mixmargin.io.tables import as_table
 from mixmargin.parameters import check_choice
 from mixmargin.prepare import Choice, Role, Table, TableModel, assign_roles
 from mixmargin.prepare.columns import Column
+from mixmargin.prepare.numerals import is_number
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import counted, figure, listed, quoted, share
 from mixmargin.progress import Report, silent
@@ -25,10 +27,14 @@ from mixmargin.workflows.tuning import Recipe
 
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 MOST_CLASSES = 200
+#: Grades such as 3.5 can be classes, but not this many of them.
+_MOST_FRACTIONS = 20
 #: A kernel fit's time grows with the square of the rows. Beyond this many the default is linear.
 KERNEL_ROWS = 300_000
 #: No column tells this much about a real outcome, unless it was derived from it.
 _PERFECT_ROWS = 200
+#: From this accuracy, on this many rows, the columns are searched for a copy of the target.
+_SUSPECT, _FEW_ROWS = 0.95, 20
 
 
 def classify(
@@ -106,7 +112,13 @@ def _target_column(table: Table, target: str | None) -> Column:
         raise ValueError(f"{name} has {counted(len(counts), 'class', 'classes')}; at least two are needed")
     if 2 * counts[counts > 1].sum() <= counts.sum():
         raise ValueError(f"{name} has another value in most rows; each class needs at least two rows")
+    if len(counts) > _MOST_FRACTIONS and _has_fractions(column.labels.levels):
+        raise ValueError(f"{name} is a measurement, with {len(counts)} values; group them into classes first")
     return column
+
+
+def _has_fractions(labels: Sequence[str]) -> bool:
+    return all(map(is_number, labels)) and any(re.search(r"[.,]\d*[1-9]", label) for label in labels)
 
 
 def _summary(job: Job, target: Column, scores: Scores, fit: Fit) -> Summary:
@@ -117,6 +129,8 @@ def _summary(job: Job, target: Column, scores: Scores, fit: Fit) -> Summary:
         f"{counted(scores.n_rows, 'row')} that it had not seen. "
         f"Always answering {quoted(commonest)} would get {share(baseline)}."
     )
+    if job.settings["balanced"]:
+        finding += f" With each class counted alike, it gets {share(float(np.nanmean(scores.recall)))}."
     part = "Each fifth of the rows in turn" if n_rows <= SMALL_TABLE else "A fifth of the rows"
     low, high = scores.interval
     held_out = [
@@ -143,7 +157,7 @@ def _summary(job: Job, target: Column, scores: Scores, fit: Fit) -> Summary:
             job.data_section(fit.preparation, list(_remarks(job, target, fit))),
         ],
         facts | tuning.parameters | {"support_vectors": n_support} | proof.facts,
-        [*proof.cautions, *_cautions(job, scores, baseline)],
+        [*proof.cautions, *_cautions(job, target, scores, baseline)],
         partial(_pictures, scores, fit),
     )
 
@@ -157,17 +171,33 @@ def _remarks(job: Job, target: Column, fit: Fit) -> Iterator[str]:
         yield "Pass --text COLUMN to use the words of a text column."
 
 
-def _cautions(job: Job, scores: Scores, baseline: float) -> Iterator[str]:
+def _cautions(job: Job, target: Column, scores: Scores, baseline: float) -> Iterator[str]:
     labels = np.array([quoted(label) for label in scores.classes])
     if not job.settings["balanced"]:
         if scores.interval[0] <= baseline:
             yield "The model is not clearly better than always giving the commonest answer."
         if len(missed := labels[scores.recall < 0.5]):
             yield f"Most rows of {listed(missed, 5)} are missed; --balanced may help."
-    if scores.accuracy == 1 and scores.n_rows >= _PERFECT_ROWS:
+    if scores.accuracy > _SUSPECT and scores.n_rows >= _FEW_ROWS and (twins := list(_twins(job, target))):
+        yield f"{target.name} is spelt out again in {listed(twins, 5)}; --ignore what new rows will not have."
+    elif scores.accuracy == 1 and scores.n_rows >= _PERFECT_ROWS:
         yield "Not one error: check that no column gives the answer away, and --ignore it if so."
     if len(untested := labels[np.isnan(scores.recall)]):
         yield f"Too few rows to test: {listed(untested, 5)}. Check for a misspelt class."
+
+
+def _twins(job: Job, target: Column) -> Iterator[str]:
+    """Yield the columns that have exactly one value for each class."""
+    classes, levels = target.labels.codes, target.labels.levels
+    firsts = [int((classes == code).argmax()) for code in range(len(levels))]
+    for name in having(job.roles, Role.NUMBER, Role.CATEGORY):
+        column = job.table.column(name)
+        values = column.numbers if job.roles[name] is Role.NUMBER else column.labels.codes
+        if (
+            len(set(values[firsts])) == len(levels)
+            and (values == values[firsts][classes])[classes >= 0].all()
+        ):
+            yield name
 
 
 def _pictures(scores: Scores, fit: Fit) -> list[Picture]:

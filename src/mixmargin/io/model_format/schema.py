@@ -165,6 +165,7 @@ ENCODERS = (
             "scale": Real(positive=True),
             "fill": Maybe(Real()),
             "log_zero": Maybe(Real(positive=True)),
+            "reach": Maybe(Real(positive=True)),
         },
     ),
     Record(Category, {"name": _TEXT, "levels": Texts("_")}),
