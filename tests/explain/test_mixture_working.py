@@ -1,5 +1,7 @@
 """`em` and `kmeans` on random small problems, against the textbook's formulas."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -126,3 +128,50 @@ def test_kmeans_names_ties_and_empty_clusters_and_can_stop_early():
     early = explain.kmeans([0, 1, 2, 3, 9], [0, 1], iterations=1)
     assert (early.centres.tolist(), early.converged) == ([0, 3.75], False)
     assert explain.kmeans([0, 1, 8, 9], n_clusters=2).centres.tolist() == [0.5, 8.5]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_written_mean_adds_up_when_clusters_are_empty_and_points_repeat(seed):
+    random = np.random.default_rng(seed)
+    text = explain.kmeans(random.integers(0, 4, 6), random.integers(0, 9, 4)).to_text()
+    sums = re.findall(r"c\d = \((.*)\) / (\d) = (.*)", text)
+    assert sums
+    for terms, count, mean in sums:
+        assert np.mean([int(term) for term in terms.split(" + ")]) == pytest.approx(float(mean), abs=1e-4)
+        assert terms.count("+") + 1 == int(count)
+
+
+def test_an_empty_cluster_names_the_point_that_it_takes():
+    text = explain.kmeans([0, 1, 2, 10], [1, 100], iterations=1).to_text()
+    assert "It takes over point 4" in text
+    assert "c1 = (0 + 1 + 2) / 3 = 1.0000" in text
+
+
+def test_one_cluster_has_no_better_start():
+    assert "No start can" in explain.kmeans([0, 1, 5], [0]).to_text()
+
+
+def test_an_m_step_that_collapses_is_still_worked_out():
+    solution = explain.em([0, 1, 5], responsibilities=[1, 1, 0])
+    assert "mu1 = (1 * 0 + 1 * 1 + 0 * 5) / 2.0000 = 0.5000" in solution.to_text()
+    assert_allclose(solution.collapsing_step.variances, [0.25, 0])
+    flat = explain.em([[0, 0], [1, 1], [2, 2]], n_components=1)
+    assert_allclose(flat.collapsing_step.covariances, np.full((1, 2, 2), 2 / 3))
+
+
+def test_bic_is_qualified_unless_em_has_converged():
+    start = {"X": [0, 1, 2, 3], "means": [0.5, 2.5]}
+    assert "meant for a maximum" in explain.em(**start, iterations=1).to_text()
+    assert "meant for a maximum" not in explain.em(**start).to_text()
+
+
+def test_one_covariance_matrix_serves_as_many_components_as_it_has_rows():
+    start, matrix = {"X": [[0, 0]], "means": [[0, 0], [3, 1]], "iterations": 0}, [[2, 1], [1, 3]]
+    assert_allclose(explain.em(**start, covariances=matrix).covariances, [matrix, matrix])
+    assert_allclose(explain.em(**start, variances=matrix).covariances, [np.diag([2, 1]), np.diag([1, 3])])
+
+
+def test_concentric_components_in_the_plane_are_even_on_a_circle():
+    solution = explain.em([[0, 0]], means=[[0, 0], [0, 0]], variances=[1, 4], iterations=0)
+    radius = np.sqrt(8 * np.log(4) / 3)
+    assert_allclose(solution.fifty_fifty, [[-radius, 0], [radius, 0]])

@@ -53,6 +53,10 @@ MANY = np.broadcast_to(0.5, (10**7, 2))
         ("line", {"w": [0, 0]}, "no line"),
         ("kernel", {"kernel": "rbf", "x": [1]}, "both points"),
         ("kernel", {"gram": [[1, 2]]}, "square"),
+        ("kernel", {"kernel": "rbf", "x": 1, "z": 2, "probe": [1, 2]}, "give the points or the matrix"),
+        ("kernel", {"kernel": "rbf", "points": [1, 2], "terms": 3}, "give x and z"),
+        ("kernel", {"kernel": "rbf", "x": 1, "z": 2, "n_features": 4}, "cannot be 4"),
+        ("line", {"lines": [([1], 0)], "b": 2}, "b belongs with w"),
     ],
 )
 def test_the_error_names_the_cause(function, arguments, message):

@@ -198,3 +198,71 @@ def test_definiteness_is_decided_exactly_for_fractions():
 )
 def test_formulas_mean_what_they_do_on_paper(formula, value):
     assert explain.kernel(formula, [1, 2], [3, 1]).value == pytest.approx(value, rel=1e-12, abs=0)
+
+
+def test_the_dual_is_derived_from_the_lagrangian():
+    assert "sum_i alpha_i y_i = 0, alpha_i + mu_i = C" in words(explain.svm(X, Y, C=1))
+    assert "w = sum_i alpha_i y_i x_i, sum_i alpha_i y_i = b" in words(explain.svm(X, Y, bias_column=True))
+
+
+def test_each_point_bounds_an_intercept_that_none_fixes():
+    text = words(explain.svm([0, 1, 2], [-1, 1, 1], C=0.1))  # w = 1/10.
+    for expected in ("b >= -1", "b <= 9/10", "b >= 4/5", "4/5 <= b <= 9/10"):
+        assert expected in text
+
+
+def test_multipliers_of_zero_are_not_called_a_sound_trade():
+    text = words(explain.svm(X, Y, alpha=[0, 0, 0]))
+    assert "No b meets them all" in text
+    assert "are not optimal" in text
+    assert "worth its cost" not in text
+    assert "misclassified" not in text
+
+
+def test_multipliers_of_the_bias_column_form_are_recognised():
+    assert "the bias-column form" in words(explain.svm(X, Y, alpha=[3.5, 0.75, 0.75]))
+    assert "the bias-column form" not in words(explain.svm(X, Y, alpha=[3, 1, 1]))
+
+
+def test_no_kernel_is_recommended_for_one_point_in_both_classes():
+    assert "points 1 and 3 are the same point" in words(explain.svm([0, 1, 0], [1, 1, -1]))
+    assert "more flexible kernel" in words(explain.svm(XOR, XOR_Y))
+
+
+def test_kkt_conditions_without_convexity_leave_optimality_open():
+    assert explain.svm([1, 2, 4], [1, -1, 1], kernel="-x.z", C=1).optimal is None
+
+
+@pytest.mark.parametrize(
+    ("formula", "dimension"),
+    [
+        ("(1 + x.z)^5", 56),
+        ("(x^T z)^2", 6),
+        ("(<x, z>/2 + 3)^2", 10),
+        ("z.x", 3),
+        ("exp(-0.5|x-z|^2)", math.inf),
+    ],
+)
+def test_a_formula_for_a_standard_kernel_has_its_dimension(formula, dimension):
+    assert explain.kernel(formula, n_features=3).dimension == dimension
+
+
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [
+        ("(x.z/3 - 1)^3", 8 / 27),
+        ("(1 - x.z)^2", 16),
+        ("exp(-|z - x|^2 / 2)", math.exp(-2.5)),
+        ("exp(|x - z|^2 / 2)", math.exp(2.5)),
+        ("exp(-|x - z|)", math.exp(-math.sqrt(5))),
+        ("(x1 + x.z)^2", 36),
+        ("2x1z2 + (x1 + 1)(z1 + 1)", 10),
+    ],
+)
+def test_a_formula_keeps_its_value_whether_or_not_it_is_standard(formula, value):
+    assert explain.kernel(formula, [1, 2], [3, 1]).value == pytest.approx(value)
+
+
+def test_eigenvalues_come_from_the_characteristic_polynomial_and_without_noise():
+    assert "det(lambda*I - K) = lambda^2 - 2*lambda - 3 = 0" in words(explain.kernel(gram=[[1, 2], [2, 1]]))
+    assert explain.kernel("x*z^2", points=[1, 2, 3]).eigenvalues[1] == 0

@@ -21,6 +21,8 @@ _LARGEST = 1e100
 #: A base with more bits than this goes on as a float, so that nested powers stay quick.
 _MOST_BITS = 200
 _FLOAT_DIGITS = 20
+#: What stands before a product sign that was left out, as in 2x1, x1x2, 0.5|x| and sqrt(2)x1.
+_UNWRITTEN_PRODUCT = re.compile(r"((?<![\w.])[\d.]+|[xz]\d|\))(?=[xz(]|norm|sqrt|exp)")
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -77,7 +79,8 @@ class Formula:
         self.text, self._letters = text, letters
         source = " ".join(text.split()).replace("^", "**").replace("\N{MIDDLE DOT}", ".")
         source = re.sub(r"\|+([^|]+)\|+", r"norm(\1)", source)
-        source = re.sub(r"(?<![\w.])([\d.]+)(?=[xz(])", r"\1*", source)  # 2x1 is 2*x1.
+        source = re.sub(r"<x, ?z>|\bx(\*\*T ?|' ?)z\b", "x.z", source)
+        source = _UNWRITTEN_PRODUCT.sub(r"\g<0>*", source)
         try:
             self._tree = ast.parse(source, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -94,6 +97,16 @@ class Formula:
             return self._evaluate(self._tree, names)
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise ValueError(f"cannot work out the formula {self.text!r}: {error}") from None
+
+    def in_terms_of(self, product: sympy.Symbol, distance: sympy.Symbol) -> Any:
+        """Return the formula in x.z and |x - z|, or None if it uses the points in some other way."""
+        source = re.sub(r"\b(x\.z\b|z\.x\b|dot\((x, z|z, x)\))", "_product", ast.unparse(self._tree))
+        source = re.sub(r"\bnorm\((x - z|z - x)\)", "_distance", source)
+        names = {"_product": _vector(product), "_distance": _vector(distance)}
+        try:
+            return self._evaluate(ast.parse(source, mode="eval").body, names).item()
+        except (ValueError, TypeError, ArithmeticError, RecursionError):
+            return None
 
     def _evaluate(self, node: ast.expr, names: dict[str, Numbers]) -> Numbers:
         """Return a node's value. Checking every one keeps a tower of powers from ever growing."""

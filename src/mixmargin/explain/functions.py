@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import sympy
 
 from mixmargin.explain.exact import Number, Numbers, denoise, floats, recognise, root, tidied, tidy
 from mixmargin.explain.formulas import MOST_POWER, Formula
@@ -44,7 +45,7 @@ class Similarity:
             numbers = {name: float(read_number(value, name)) for name, value in given.items()}
             kernel = kind(**(numbers | {name: given[name] for name in given.keys() & {"degree"}}))
         elif isinstance(kernel, str) and (not kernel.isalpha() or kernel in "xz"):
-            kernel = Formula(kernel, "xz")
+            kernel = _standard_form(Formula(kernel, "xz"))
         if not callable(kernel):
             raise ValueError(
                 f"kernel must be 'linear', 'poly', 'rbf', 'sigmoid', a formula in x and z, one of "
@@ -126,6 +127,24 @@ class FeatureMap:
     def describe(self) -> Piece:
         """Return the definition, as a part of a sentence."""
         return _describe(self.source)
+
+
+def _standard_form(formula: Formula) -> Kernel | Formula:
+    """Return the linear, polynomial or Gaussian kernel that a formula spells: more is known of those."""
+    product, distance = sympy.symbols("product distance", real=True)
+    if (expression := formula.in_terms_of(product, distance)) is None:
+        return formula
+
+    def is_kept(number: Any) -> bool:
+        return bool(number.is_Rational and _exact(number) == tidy(number))
+
+    base, power = expression.as_base_exp()
+    if base == sympy.E and is_kept(gamma := -power / distance**2) and gamma > 0:
+        return RBF(float(gamma))
+    coef0, rest = base.as_coeff_Add()
+    if power.is_Integer and power > 1 and is_kept(coef0) and is_kept(gamma := rest / product) and gamma > 0:
+        return Polynomial(int(power), float(gamma), float(coef0))
+    return Linear() if expression == product else formula
 
 
 def _describe(source: Callable[..., Any]) -> Piece:

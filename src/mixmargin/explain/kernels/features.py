@@ -68,14 +68,12 @@ def write_dimension(page: Page, kernel: Similarity, d: int) -> dict[str, Any]:
     p, size, is_pure = source.degree, source.dimension(d), source.coef0 == 0
     page.say(
         f"There is a feature for each monomial of degree {'exactly' if is_pure else 'at most'} $p = {p}$ in "
-        f"$d = {d}$ coordinates."
+        f"the point's $d = {d}$ coordinate{'s' * (d > 1)}."
     )
     rule = r"\frac{(d + p - 1)!}{(d - 1)!\,p!}" if is_pure else r"\frac{(d + p)!}{d!\,p!}"
     page.show(chain(rule, rf"\frac{{{d + p - is_pure}!}}{{{d - is_pure}!\,{p}!}}", str(size)))
-    page.say(
-        f"The kernel gives the dot product of all {counted(size, 'feature')} from one of "
-        f"{counted(d, 'coordinate')}."
-    )
+    if size > d:
+        page.say(f"The kernel does the work of {size:,} features with {counted(d, 'coordinate')}.")
     return {"dimension": size}
 
 

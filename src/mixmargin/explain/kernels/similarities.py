@@ -70,10 +70,14 @@ def kernel(
     page = Page("A kernel", digits)
     if (x is None) != (z is None):
         raise ValueError("a kernel's value needs both points, x and z; to test it on a set, pass points=")
+    if x is None and (feature_map is not None or terms is not None):
+        raise ValueError("a feature map and the Gaussian's series are worked out at two points; give x and z")
+    if probe is not None and gram is None and points is None:
+        raise ValueError("a probe multiplies a Gram matrix; give the points or the matrix")
     if gram is not None:
         inputs.one_of(gram=gram, kernel=kernel, points=points, x=x)
         return _test(page, _read_gram(gram), probe, None, {})
-    if kernel is None and (feature_map is None or x is None):
+    if kernel is None and (feature_map is None or points is not None):
         raise ValueError("give a kernel, a Gram matrix, or a feature map with the points x and z")
     if x is None and points is None and n_features is None:
         raise ValueError(
@@ -86,6 +90,8 @@ def kernel(
     similarity = None if kernel is None else Similarity.read(kernel, **given)
     if x is not None:
         x = inputs.read_vector(x, "x")
+        if n_features not in (None, len(x)):
+            raise ValueError(f"x has {len(x)} coordinates, so the number of them cannot be {n_features}")
         inputs.require_small(n_features := len(x), "dimensions")
         z = inputs.read_vector(z, "z", len(x), "coordinate of x")
         values = _write_pair(page, similarity, x, z, feature_map, terms)

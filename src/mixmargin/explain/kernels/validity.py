@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import sympy
 
-from mixmargin.explain.exact import Numbers, denoise, dot, floats, is_rational, tidy
-from mixmargin.explain.numerals import chain
+from mixmargin.explain.exact import Numbers, denoise, dot, floats, is_rational, tidied, tidy
+from mixmargin.explain.numerals import chain, monomial
 from mixmargin.explain.page import Page
 from mixmargin.kernels import check_kernel
 
+#: Nobody solves the characteristic equation of a larger matrix by hand.
+_MOST_IN_POLYNOMIAL = 4
 _V = r"\mathbf{v}"
 _FORM = rf"{_V}^{{\top}} K\,{_V}"
 
@@ -32,9 +34,12 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
     page.step("The eigenvalue test")
     eigenvalues, psd = check.eigenvalues, check.psd
     if is_exact:
-        psd, determinant = _is_exactly_psd((gram + gram.T) / 2), tidy(sympy.Matrix(gram).det())
-    if psd:
-        eigenvalues = denoise(eigenvalues, abs(eigenvalues).max() / 100)
+        coefficients = tidied(sympy.Matrix((gram + gram.T) / 2).charpoly().all_coeffs())
+        # By Descartes' rule, no root is negative just if the signs alternate.
+        psd = all(coefficient * (-1) ** k >= 0 for k, coefficient in enumerate(coefficients))
+        determinant = tidy(sympy.Matrix(gram).det())
+    cleaned = denoise(eigenvalues, abs(eigenvalues).max() / 100)
+    eigenvalues = cleaned if psd else np.r_[eigenvalues[0], cleaned[1:]]
     if not is_exact:
         determinant = math.prod(eigenvalues.tolist()) if symmetric else float(np.linalg.det(floats(gram)))
     page.say(
@@ -43,6 +48,9 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
         + r" These are the eigenvalues of the symmetric part, $(K + K^{\top}) / 2$."
         * (not symmetric)
     )
+    if is_exact and symmetric and (n := len(gram)) <= _MOST_IN_POLYNOMIAL:
+        terms = ((coefficient, monomial([r"\lambda"], [n - k])) for k, coefficient in enumerate(coefficients))
+        page.show(rf"\det(\lambda\*I - K) = {page.combination(terms, page.given)} = 0")
     page.show(rf"\text{{eigenvalues}} = {page.vector(eigenvalues)}", rf"\det K = {page.given(determinant)}")
     values = {"gram": gram, "symmetric": symmetric, "eigenvalues": eigenvalues, "determinant": determinant}
     if probe is None and check.violating_vector is not None:
@@ -71,8 +79,3 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
             "proof: a kernel has to pass on every set of points."
         )
     return values | {"psd": psd, "valid": symmetric and psd}
-
-
-def _is_exactly_psd(matrix: Numbers) -> bool:
-    """Tell by Descartes' rule: det(t I + K) has no positive root just if no coefficient is negative."""
-    return all(coefficient >= 0 for coefficient in sympy.Matrix(-matrix).charpoly().all_coeffs())

@@ -11,7 +11,7 @@ from mixmargin.explain.margins.multipliers import weighted_points
 from mixmargin.explain.margins.problem import Machine, width_of
 from mixmargin.explain.margins.statement import NORM, W, X, image
 from mixmargin.explain.numerals import Writer, added, chain, coordinates, monomial
-from mixmargin.explain.page import Page, Quoted
+from mixmargin.explain.page import Page, Quoted, numbering
 from mixmargin.explain.polynomials import expand
 
 _MOST_TERMS = 30
@@ -25,7 +25,8 @@ def write_normal(page: Page, machine: Machine) -> None:
         page.show(
             chain(W, rule, weighted_points(page, problem, machine.coefficients), page.vector(machine.w))
         )
-        page.say("Only the support vectors count: every other point has the multiplier 0.")
+        if not machine.alpha.all():
+            page.say("Only the support vectors count: every other point has the multiplier 0.")
     else:
         page.say(rf"${W} = {rule}$ lies in the feature space. The kernel gives all that we need of it:")
         page.show(rf"{W} \cdot {image(problem, X)} = \sum_i \alpha_i y_i\,k({X}_i, {X})")
@@ -34,7 +35,7 @@ def write_normal(page: Page, machine: Machine) -> None:
 def write_intercept(page: Page, machine: Machine) -> None:
     """Find b from each free support vector, or the interval that it may lie in."""
     page.step("The intercept")
-    problem, (low, high) = machine.problem, machine.b_interval
+    problem = machine.problem
     if problem.bias_column:
         page.say("It is the weight of the extra coordinate, which is 1 for every point:")
         terms = added(page.number(value) for value in machine.coefficients if value)
@@ -46,19 +47,41 @@ def write_intercept(page: Page, machine: Machine) -> None:
         if (abs(machine.intercepts[machine.free] - machine.b) > machine.tolerance).any():
             page.say("These should all agree, and they do not. We go on with their mean.")
     else:
-        page.say(
-            "No multiplier lies strictly between its bounds, so no point fixes $b$. A point with "
-            r"$\alpha_i = 0$ needs $y_i f \ge 1$, and one with $\alpha_i = C$ needs "
-            r"$y_i f \le 1$. Together they ask for"
-        )
-        page.show(rf"{page.number(low)} \le b \le {page.number(high)}")
-        if low < high and math.isfinite(high - low):
-            page.say("Every $b$ in this interval gives the same objective. We take its midpoint.")
+        _write_interval(page, machine)
     product = rf"{W} \cdot {image(problem, X)}"
     page.say(
         f"So $b = {page.both(machine.b)}$ in $f = {product} + b$. "
         f"A course that writes $f = {product} - b$ has $b = {page.both(-machine.b)}$."
     )
+
+
+def _write_interval(page: Page, machine: Machine) -> None:
+    """Bound b, point by point, when no multiplier is free."""
+    problem, (low, high) = machine.problem, machine.b_interval
+    page.say(
+        "No multiplier lies strictly between its bounds, so no point fixes $b$. A point with "
+        r"$\alpha_i = 0$ needs $y_i f \ge 1$"
+        + ("" if problem.is_hard else r", and one with $\alpha_i = C$ needs $y_i f \le 1$")
+        + ". So each point bounds $b$ on one side:"
+    )
+    signs = np.where(machine.bounds_b_below, r"\ge", r"\le")
+    page.table(
+        numbering("point $i$", len(signs)),
+        problem.classes.column(),
+        (r"$\alpha_i$", page.cells(machine.alpha)),
+        (rf"${W} \cdot {image(problem)}$", page.cells(machine.products)),
+        (
+            "bound",
+            [f"$b {sign} {page.number(b)}$" for sign, b in zip(signs, machine.intercepts, strict=True)],
+        ),
+    )
+    both = rf"${page.number(low)} \le b \le {page.number(high)}$"
+    if math.isinf(high - low):
+        page.say("These limit $b$ on one side only. We go on with the tightest of them.")
+    elif low - high > machine.tolerance:
+        page.say(f"No $b$ meets them all, as that would need {both}. We go on with the midpoint.")
+    elif high - low > machine.tolerance:
+        page.say(f"Together they ask for {both}. Every such $b$ is as good, and we take the midpoint.")
 
 
 def _intercept_from(page: Page, machine: Machine, i: int) -> str:
@@ -78,9 +101,10 @@ def write_boundary(page: Page, machine: Machine) -> dict[str, Any]:
     forms = [form for form in (_in_features(page, machine), _expanded(page, machine)) if form]
     page.show(chain(f"f({X})", *forms))
     if squared_norm == 0:
+        why = "" if machine.violations else ": no direction lowers the slack enough to be worth its cost"
         page.say(
-            f"Here ${W} = 0$: no direction lowers the slack enough to be worth its cost. "
-            "$f$ is constant, so there is no boundary, and the margin is infinitely wide."
+            f"Here ${W} = 0${why}. $f$ is constant, so there is no boundary, and the margin is "
+            "infinitely wide."
         )
         return {"margin_width": math.inf}
     if machine.w is not None and not problem.feature_map:
@@ -91,7 +115,9 @@ def write_boundary(page: Page, machine: Machine) -> dict[str, Any]:
         page.say(f"The margin has no width, since this Gram matrix makes ${NORM}^2$ negative.")
         return {"margin_width": None}
     if machine.w is None:
-        rule = r"\sum_i \sum_j \alpha_i \alpha_j y_i y_j K_{ij}" + " - b^2" * problem.bias_column
+        used = machine.alpha != 0
+        put_in = page.products(machine.coefficients[used], machine.products[used], page.number)
+        rule = rf"\sum_i \alpha_i y_i\,{W} \cdot {image(problem)} = {put_in}"
     else:
         rule = squares(page, machine.w, page.number)
     page.show(chain(f"{NORM}^2", rule, page.number(squared_norm)), width_equation(page, squared_norm))

@@ -1,6 +1,7 @@
 """The steps that judge multipliers: each KKT condition, and primal against dual."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from mixmargin.svm.margins import margin_status
 _ROUNDED = 5e-3
 
 
-def status_column(status: Numbers) -> tuple[str, list[str]]:
+def status_column(status: Numbers, margins: Numbers) -> tuple[str, list[str]]:
     """Return where each point stands, in words."""
     words = {"outside": "outside the margin", "on_margin": "on the margin", "inside": "inside the margin"}
-    return "status", [words.get(name, name) for name in status]
+    return "status", np.where(
+        margins == 0, "on the boundary", [words.get(name, name) for name in status]
+    ).tolist()
 
 
 def write_conditions(page: Page, machine: Machine) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def write_conditions(page: Page, machine: Machine) -> dict[str, Any]:
     page.table(
         numbering("point $i$", len(alpha)),
         *((heading, page.cells(values)) for heading, values in columns),
-        status_column(status),
+        status_column(status, margins),
         *((heading, page.cells(values)) for heading, values in products),
     )
     rules = _dual_rules(page, alpha, problem.y, problem.C, bias_column=problem.bias_column)
@@ -52,7 +55,14 @@ def write_conditions(page: Page, machine: Machine) -> dict[str, Any]:
         + ": true by construction."
     )
     broken = _judge(page, rules, machine.violations)
-    if not broken and problem.check.psd:
+    if broken:
+        page.say("The optimum meets every condition, so these multipliers are not optimal.")
+        if not problem.bias_column and not Machine(replace(problem, bias_column=True), alpha).violations:
+            page.say(
+                "They do solve another problem: the bias-column form, which appends a 1 to each point and "
+                "has no balance condition."
+            )
+    elif problem.check.psd:
         page.say("Every condition holds. The problem is convex, so that proves these multipliers optimal.")
     if len(idle := np.flatnonzero((margins == 1) & (alpha == 0))) and not broken:
         page.say(f"A point can lie on the margin without being a support vector: see {named('point', idle)}.")
@@ -63,7 +73,8 @@ def write_conditions(page: Page, machine: Machine) -> dict[str, Any]:
         "status": status,
         "on_margin": on_margin,
     }
-    return standing | _roles(alpha, problem.C) | {"broken": broken, "optimal": not broken}
+    optimal = not broken if broken or problem.check.psd else None
+    return standing | _roles(alpha, problem.C) | {"broken": broken, "optimal": optimal}
 
 
 def write_duality(page: Page, machine: Machine) -> dict[str, Any]:

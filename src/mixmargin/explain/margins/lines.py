@@ -92,6 +92,8 @@ def line(
     single = None if w is None else [(w, 0 if b is None else b)]
     if (given := inputs.one_of(w=single, lines=lines, candidates=candidates)) is None or not len(given):
         raise ValueError("give the line as w and b, or several as lines=[(w, b), ...]")
+    if w is None and b is not None:
+        raise ValueError("b belongs with w; each of several lines is a pair (w, b)")
     inputs.require_small(len(given), "lines")
     boundaries = [_Line.read(each) for each in given]
     if any(len(each.w) != (d := len(boundaries[0].w)) for each in boundaries):
@@ -124,10 +126,11 @@ def line(
         queries, first = inputs.read_points(queries, "queries", d, "queries"), boundaries[0]
         sums = [first.put_in(page, point) for point in queries]
         found = classify(page, classes or Classes(np.empty(0), (-1, 1)), queries, sums, first.decide(queries))
+        if len(boundaries) > 1:
+            page.say("These classes are those of line 1.")
         values |= {"query_decision": found["decision"], "predictions": found["predictions"]}
-    return Solution(
-        page, values, line_pictures([(each.w, each.b) for each in boundaries], points, classes, names)
-    )
+    pairs = [(each.w, each.b) for each in boundaries]
+    return Solution(page, values, line_pictures(pairs, points, classes, names, queries))
 
 
 def _write_geometry(page: Page, line: _Line, points: Numbers | None, suffix: str) -> dict[str, Any]:
@@ -141,7 +144,12 @@ def _write_geometry(page: Page, line: _Line, points: Numbers | None, suffix: str
     page.show(
         chain(NORM, rf"\sqrt{{{squares(page, line.w, page.given)}}}", page.both(norm)),
         width_equation(page, squared_norm),
-        chain(r"\text{distance from the origin}", rf"\lvert b\rvert / {NORM}", page.both(from_origin)),
+        chain(
+            r"\text{distance from the origin}",
+            rf"\lvert b\rvert / {NORM}",
+            rf"{page.factor(abs(line.b), page.given)} / \sqrt{{{page.number(squared_norm)}}}",
+            page.both(from_origin),
+        ),
     )
     page.say(f"Each margin lies half the width, ${page.both(tidy(width / 2))}$, from the boundary.")
     values = {
@@ -185,7 +193,7 @@ def _write_slack(page: Page, geometry: dict[str, Any], classes: Classes, suffix:
         classes.column(),
         (f"$y_i f({X}_i)$", page.cells(margins, page.given)),
         (r"slack $\xi_i$", page.cells(slack, page.given)),
-        status_column(status),
+        status_column(status, margins),
     )
     page.show(
         chain(r"\sum_i \xi_i", added(page.given(value) for value in slack if value), page.given(slack.sum())),

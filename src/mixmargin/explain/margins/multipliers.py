@@ -1,5 +1,6 @@
 """The steps that find the multipliers, or show that there are none."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -114,9 +115,19 @@ def write_overlap(page: Page, overlap: Overlap) -> dict[str, Any]:
         ))  # fmt: skip
     page.say(
         r"At this common point the constraints would need $f \ge 1$ and $f \le -1$ at once. "
-        "Use a soft margin (a finite $C$), a more flexible kernel or a feature map."
+        + _way_out(problem)
     )
     return {"separable": False, "hull_weights": weights, "common_point": point}
+
+
+def _way_out(problem: Problem) -> str:
+    for i, j in combinations(range(len(problem.y)), 2):
+        if problem.y[i] != problem.y[j] and (problem.points[i] == problem.points[j]).all():
+            return (
+                f"As {named('point', [i, j])} are the same point in both classes, no kernel or feature map "
+                "can help. Use a soft margin (a finite $C$)."
+            )
+    return "Use a soft margin (a finite $C$), a more flexible kernel or a feature map."
 
 
 def weighted_points(page: Page, problem: Problem, weights: Numbers) -> str:

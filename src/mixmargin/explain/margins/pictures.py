@@ -51,6 +51,7 @@ def line_pictures(
     points: Numbers | None,
     classes: Classes | None,
     names: list[str] | None,
+    queries: Numbers | None,
 ) -> dict[str, Picture]:
     """Return the picture of candidate lines. Without points, the view spans the first one's margin."""
     w, b = lines[0]
@@ -60,7 +61,8 @@ def line_pictures(
     if points is None:
         scene = replace(scene, landmarks=floats([w * (level - b) / (w @ w) for level in (b, -1, 1)]))
     separators = {f"line {n}": draw.flat(floats(w), float(b)) for n, (w, b) in enumerate(lines, 1)}
-    return {"lines": partial(draw.separators, scene, separators)}
+    new = None if queries is None else floats(queries)
+    return {"lines": partial(draw.separators, scene, separators, queries=new)}
 
 
 def _scene(points: Numbers, classes: Classes | None, names: list[str] | None) -> Scene:

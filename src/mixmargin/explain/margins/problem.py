@@ -126,14 +126,18 @@ class Machine:
         return self._snap(self.problem.y - self.products, 0)
 
     @cached_property
+    def bounds_b_below(self) -> Numbers:
+        """Which points need b to be at least their `intercepts`. Free ones bound it above as well."""
+        return np.where(self.problem.y > 0, self.alpha < self.problem.C, self.alpha > 0)
+
+    @cached_property
     def b_interval(self) -> tuple[Number, Number]:
         """The least and greatest b that the points allow: alpha < C needs y f >= 1, alpha > 0 y f <= 1."""
         if self.problem.bias_column:
             return self.balance, self.balance
-        can_grow, can_shrink, is_positive = self.alpha < self.problem.C, self.alpha > 0, self.problem.y > 0
         return (
-            max(self.intercepts[np.where(is_positive, can_grow, can_shrink)], default=-math.inf),
-            min(self.intercepts[np.where(is_positive, can_shrink, can_grow)], default=math.inf),
+            max(self.intercepts[self.bounds_b_below], default=-math.inf),
+            min(self.intercepts[self.free | ~self.bounds_b_below], default=math.inf),
         )
 
     @cached_property

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 from mixmargin.explain.inputs import introduce_names
 from mixmargin.explain.margins.problem import Problem
 from mixmargin.explain.numerals import chain, coordinates
-from mixmargin.explain.page import Page, numbering
+from mixmargin.explain.page import Page, listing, numbering
 
 W, X = r"\mathbf{w}", r"\mathbf{x}"
 NORM = rf"\lVert {W}\rVert"
@@ -109,7 +109,7 @@ def write_dual(page: Page, problem: Problem) -> None:
     page.step("The dual problem")
     y, n = problem.y, len(problem.y)
     box = r"\alpha_i \ge 0" if problem.is_hard else rf"0 \le \alpha_i \le {page.given(problem.C)}"
-    page.say(r"Give each point's constraint a multiplier $\alpha_i$, and eliminate the primal variables.")
+    _write_lagrangian(page, problem)
     page.show(
         rf"\text{{maximise }} \sum_i \alpha_i - {HALF} \sum_i \sum_j \alpha_i \alpha_j y_i y_j K_{{ij}}",
         rf"\text{{subject to }} {box}" + ("" if problem.bias_column else r", \quad \sum_i \alpha_i y_i = 0"),
@@ -133,3 +133,25 @@ def write_dual(page: Page, problem: Problem) -> None:
             rf"\text{{maximise }} {' + '.join(map(alpha, range(n)))} - {HALF}\,({quadratic})",
             rf"\text{{subject to }} {box}" + ("" if problem.bias_column else rf", \quad {balance} = 0"),
         )
+
+
+def _write_lagrangian(page: Page, problem: Problem) -> None:
+    is_soft = not problem.is_hard
+    page.say(
+        r"Give each point's constraint a multiplier $\alpha_i \ge 0$"
+        + r", and each $\xi_i \ge 0$ a multiplier $\mu_i \ge 0$" * is_soft
+        + ". The Lagrangian is"
+    )
+    excess = rf"y_i\,({W} \cdot {image(problem)} + b) - 1" + r" + \xi_i" * is_soft
+    page.show(
+        rf"L = {primal_objective(problem)} - \sum_i \alpha_i\,({excess})" + r" - \sum_i \mu_i \xi_i" * is_soft
+    )
+    unknowns = listing([f"${W}$", "$b$", *[r"$\xi_i$"] * is_soft])
+    page.say(f"Setting its derivatives in {unknowns} to 0 gives")
+    page.show(
+        rf"{W} = \sum_i \alpha_i y_i {image(problem)}, \quad "
+        rf"\sum_i \alpha_i y_i = {'b' if problem.bias_column else 0}"
+        + r", \quad \alpha_i + \mu_i = C"
+        * is_soft
+    )
+    page.say("Putting these back into $L$ leaves a problem in the multipliers alone:")

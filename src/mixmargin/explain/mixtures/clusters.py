@@ -179,37 +179,46 @@ def _write_assignment(page: Page, points: Numbers, step: dict[str, Any], start: 
     )
     if len(tied := np.flatnonzero((squared <= (1 + _TIE) * own[:, None]).sum(axis=1) > 1)):
         page.say(
-            f"There is a tie at {named('point', tied)}: another cluster would do as well as the one shown."
+            f"There is a tie at {named('point', tied)}: another centre is just as near. Breaking a tie the "
+            "other way is as valid, and may lead to other clusters."
         )
     page.show(chain("J", r"\sum d^2", page.decimal(step["distortion"])))
 
 
 def _write_update(page: Page, points: Numbers, step: dict[str, Any]) -> None:
     labels, means, scale = step["labels"], step["new_centres"], abs(floats(points)).max(axis=0)
+    owners, empty = labels.copy(), np.setdiff1d(np.arange(len(means)), labels)
+    for k in empty:
+        is_astray = step["squared_distances"][np.arange(len(points)), labels] > 0
+        is_there = ~denoise(floats(points) - means[k], scale).any(axis=1)
+        taken = np.flatnonzero(is_astray & is_there & (owners == labels))  # With any repeats.
+        owners[taken] = k
+        page.say(
+            f"No point chose centre {k + 1}. "
+            + (
+                f"It takes over {named('point', taken)}, the farthest from its own centre that can be spared."
+                if len(taken)
+                else "No cluster has a point to spare for it."
+            )
+        )
     page.say("Move each centre to the mean of its points.")
-    lines, empty = [], np.setdiff1d(np.arange(len(means)), labels)
+    lines = []
     for k, mean in enumerate(means):
-        members, put_in = points[labels == k], []
-        if len(members) and not denoise(floats(members).mean(axis=0) - mean, scale).any():
-            put_in = [f"({added(map(page.point, members))}) / {len(members)}"] if len(members) > 1 else []
+        members = points[owners == k]
+        put_in = [f"({added(map(page.point, members))}) / {len(members)}"] if len(members) > 1 else []
         lines.append(chain(f"{_C}_{{{k + 1}}}", *put_in, page.vector(mean)))
     page.show(*lines)
-    if len(empty):
-        page.say(
-            f"No point chose {named('centre', empty)}. An empty cluster takes over the point that is "
-            "farthest from its own centre, if one can be spared, and that point is left out "
-            "of its old cluster's mean."
-        )
-    elif denoise(means - step["centres"], scale).any():
+    if not len(empty) and denoise(means - step["centres"], scale).any():
         page.say(f"About the new centres the distortion is ${page.decimal(step['new_distortion'])}$.")
 
 
 def _write_result(page: Page, X: Floats, result: dict[str, Any]) -> dict[str, Any]:
     page.step("The result")
-    labels = result["labels"]
+    labels, is_best = result["labels"], len(result["centres"]) == 1 or result["distortion"] == 0
     page.say(
-        "The centres no longer move, so k-means has converged. This is a local optimum: another start may "
-        "end with less distortion."
+        "The centres no longer move, so k-means has converged. "
+        + ("No start can" if is_best else "Another start may")
+        + " end with less distortion."
         if result["converged"]
         else "The centres are still moving. With each point at its nearest centre, this is where they stand."
     )

@@ -1,7 +1,7 @@
 """`em`: the EM algorithm for a Gaussian mixture on a few points."""
 
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from mixmargin.explain import inputs
 from mixmargin.explain.exact import Numbers, floats, recognise
 from mixmargin.explain.mixtures import steps
 from mixmargin.explain.mixtures.clusters import read_start, squeezed
+from mixmargin.explain.mixtures.even_points import even_points, write_even_points
 from mixmargin.explain.mixtures.sizes import COVARIANCE_COUNTS, write_criteria
 from mixmargin.explain.mixtures.start import read_mixture, read_responsibilities
-from mixmargin.explain.mixtures.watching import MOST_ITERATIONS, STOP_RULES, Run, State, even_points, watch
+from mixmargin.explain.mixtures.watching import MOST_ITERATIONS, STOP_RULES, Run, State, watch
 from mixmargin.explain.page import Page, counted
 from mixmargin.explain.solution import Picture, Solution
 from mixmargin.mixture.parameters import Mixture
@@ -51,7 +52,7 @@ def em(
     X, points : array-like of shape (n, d) or (n,)
     means : array-like of shape (K, d) or (K,)
     variances, covariances : array-like, default=1
-        For each component a number, a row of d variances, or a matrix.
+        For each component a number, a row of d variances, or a matrix. `covariances` may be one matrix.
     weights : array-like of shape (K,), default: equal
     responsibilities : array-like of shape (n, K)
         Start with an M step from these, in place of parameters.
@@ -80,10 +81,8 @@ def em(
     >>> em([0, 1, 2, 3], means=[0.5, 2.5], variances=[1, 1], iterations=1).means.round(4)
     array([0.7056, 2.2944])
     """
-    X, spreads = (
-        inputs.one_of(X=X, points=points),
-        inputs.one_of(variances=variances, covariances=covariances),
-    )
+    X = inputs.one_of(X=X, points=points)
+    spreads = inputs.one_of(variances=variances, covariances=covariances)
     given = inputs.read_points(X, "the points")
     rows, names = floats(given), inputs.read_names(X, names, given.shape[1])
     kind = check_choice("covariance_type", covariance_type, COVARIANCE_COUNTS)
@@ -97,8 +96,9 @@ def em(
         )
     else:
         if means is None and spreads is None:  # The points' own spread suits any units.
-            spreads = rows.var(axis=0).mean() or 1
-        start = read_mixture(read_start(given, means, n_components, "means"), spreads, weights, kind)
+            variances = rows.var(axis=0).mean() or 1
+        centres = read_start(given, means, n_components, "means")
+        start = read_mixture(centres, variances, covariances, weights, kind)
     if iterations is not None:
         check_integer("iterations", iterations, at_least=int(responsibilities is not None))
         inputs.require_small(iterations, "iterations", MOST_ITERATIONS)
@@ -115,17 +115,24 @@ def em(
     if run.beyond is not None:
         steps.write_breakdown(page, run)
     values: dict[str, Any] = {"collapsed": run.collapsed if not run.empty else [], "empty": run.empty}
+    if run.beyond is not None and not run.empty:
+        values["collapsing_step"] = _parameters(run.beyond)
     if not run.states:
         return Solution(page, values)
     trace = {number: _as_values(number, state) for number, state in run.states.items()}
     last = run.states[number := max(run.states)]
     values |= trace[number] | {"trace": list(trace.values())}
     values["stop_rules"] = {name: run.fired.get(name) for name in STOP_RULES}
-    values["converged"] = len(run.fired) == len(STOP_RULES) and run.beyond is None
+    values["converged"] = run.converged
     _write_result(page, given, run)
     if len(last.weights) > 1:
-        _write_even_points(page, run)
+        write_even_points(page, run)
     values |= write_criteria(page, len(last.means), rows.shape[1], kind, len(rows), last.log_likelihood)
+    if not run.converged:
+        page.say(
+            "Both scores are meant for a maximum of the likelihood. EM has not been seen to converge here, "
+            f"so these are only the scores of {'the last sound' if run.beyond else 'these'} parameters."
+        )
     return Solution(page, values, *_pictures(rows, names, run))
 
 
@@ -157,13 +164,15 @@ def _write_iterations(
                 page, points, before, (page.decimal, typed)[number == 1] if is_first else None
             )
             shares = before.responsibilities
-        if (after := run.states.get(number)) is None or shares is None:
+        if (after := run.states.get(number, None if run.empty else run.beyond)) is None or shares is None:
             return
         page.step(f"Iteration {number}: the M step")
         steps.write_maximisation(page, points, shares, after, kind, page.decimal if before else typed)
+        if after is run.beyond:
+            return
         change = f", where it was ${page.decimal(before.log_likelihood)}$" if before else ""
         page.say(rf"With the new parameters $\ln L = {page.decimal(after.log_likelihood)}${change}.")
-        if number == max(run.states):
+        if number == max(run.states) and run.beyond is None:
             return
 
 
@@ -208,31 +217,20 @@ def _write_result(page: Page, points: Numbers, run: Run) -> None:
         steps.write_parameters(page, last, page.decimal)
         page.say("Its responsibilities are:")
         steps.write_responsibilities(page, points, last.responsibilities, page.decimal)
-        if len(run.fired) == len(STOP_RULES) and run.beyond is None and len(last.weights) > 1:
+        if run.converged and len(last.weights) > 1:
             page.say(
-                "Every stop rule has fired. EM climbs to a local maximum: another start may end elsewhere."
+                "Every stop rule has fired: the likelihood is nearly flat here. That is usually a local "
+                "maximum, but it can be a saddle or a plateau, and another start may end higher."
             )
 
 
-def _write_even_points(page: Page, run: Run) -> None:
-    K, d = run.states[max(run.states)].means.shape
-    page.step("The 50/50 points")
-    page.say(
-        r"Components $j$ and $k$ are equally likely where $\pi_j\,p_j(x) = \pi_k\,p_k(x)$. In logarithms "
-        "this is a quadratic equation, which is linear if their variances are equal."
-        + " These are its solutions on the line through the two means." * (d > 1)
-        + " A third component may be likelier than both there." * (K > 2)
-    )
-    rows = []
-    for t, (j, k) in product(sorted({min(run.states), max(run.states)}), combinations(range(K), 2)):
-        shares, when = (
-            run.states[t].responsibilities,
-            f"after {counted(t, 'iteration')}" if t else "at the start",
-        )
-        otherwise = "everywhere" if (shares[:, j] == shares[:, k]).all() else "nowhere"
-        places = page.cells(even_points(run.states[t], j, k)) or [otherwise]
-        rows += [(when, f"{j + 1} and {k + 1}", place) for place in places]
-    page.table(*zip(("when", "components", "$x$"), zip(*rows, strict=True), strict=True))
+def _parameters(state: State) -> dict[str, Any]:
+    return {
+        "weights": state.weights,
+        "means": squeezed(state.means),
+        "variances": squeezed(diagonals(state.covariances)),
+        "covariances": state.covariances,
+    }
 
 
 def _as_values(number: int, state: State) -> dict[str, Any]:
@@ -240,10 +238,7 @@ def _as_values(number: int, state: State) -> dict[str, Any]:
     even = [point for pair in pairs for point in even_points(state, *pair)]
     return {
         "iteration": number,
-        "weights": state.weights,
-        "means": squeezed(state.means),
-        "variances": squeezed(diagonals(state.covariances)),
-        "covariances": state.covariances,
+        **_parameters(state),
         "effective_counts": len(state.labels) * state.weights,
         "densities": state.densities,
         "mixture_density": np.exp(state.log_densities),

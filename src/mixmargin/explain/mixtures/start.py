@@ -16,7 +16,7 @@ from mixmargin.mixture.updates import weigh_responsibilities
 _ROUNDED = 0.011
 
 
-def read_mixture(means: Numbers, spreads: Any, weights: Any, kind: str) -> Mixture:
+def read_mixture(means: Numbers, variances: Any, covariances: Any, weights: Any, kind: str) -> Mixture:
     """Return the starting mixture. Weights are equal and covariances the identity unless they are given."""
     K, d = means.shape
     shares = (
@@ -26,9 +26,11 @@ def read_mixture(means: Numbers, spreads: Any, weights: Any, kind: str) -> Mixtu
     )
     if shares.min() <= 0 or abs(shares.sum() - 1) > _ROUNDED:
         raise ValueError(f"weights must be positive and add up to 1, got {shares.tolist()}")
-    matrices = _one_matrix_each(
-        floats(inputs.read_array(1 if spreads is None else spreads, "variances")), K, d, kind
-    )
+    given = inputs.one_of(variances=variances, covariances=covariances)
+    spreads = floats(inputs.read_array(1 if given is None else given, "variances"))
+    if spreads.shape == (d, d) and (kind == "tied" or (kind == "full" and covariances is not None)):
+        spreads = spreads[None]  # One matrix for all, even where it could be a row of variances for each.
+    matrices = _one_matrix_each(spreads, K, d)
     if not np.allclose(matrices, matrices.mT, rtol=1e-12, atol=0) or np.linalg.eigvalsh(matrices).min() <= 0:
         raise ValueError(
             "variances must be positive, and covariance matrices symmetric and positive definite"
@@ -40,11 +42,11 @@ def read_mixture(means: Numbers, spreads: Any, weights: Any, kind: str) -> Mixtu
     return Mixture.of(shares / shares.sum(), floats(means), stored, whiteners)
 
 
-def _one_matrix_each(spreads: Floats, K: int, d: int, kind: str) -> Floats:
+def _one_matrix_each(spreads: Floats, K: int, d: int) -> Floats:
     """Return one matrix for each component, from variances or matrices for each or for all."""
     if spreads.shape in ((1,), (K,)):
         return np.broadcast_to(spreads, K)[:, None, None] * np.eye(d)
-    if spreads.shape == (K, d) and kind != "tied":
+    if spreads.shape == (K, d):
         return as_matrices(spreads)
     if spreads.shape in ((d, d), (1, d, d), (K, d, d)):
         return np.broadcast_to(spreads, (K, d, d)).copy()

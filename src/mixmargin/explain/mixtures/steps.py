@@ -65,6 +65,7 @@ def write_expectation(page: Page, points: Numbers, state: State, write: Writer |
             rf"r_{{{i + 1},1}} = \frac{{{terms[0]}}}{{{added(terms)}}} = "
             f"{page.decimal(state.responsibilities[i, 0])}",
         )
+        page.say("Numbers are rounded only for show, so working from those shown may give other last digits.")
     if not mixture.all():
         page.say("Some densities are too small for a float, so the ratios were taken in logarithms.")
     write_responsibilities(page, points, state.responsibilities, page.decimal)
@@ -175,17 +176,18 @@ def write_breakdown(page: Page, run: Run) -> None:
             "points, or with wider variances."
         )
         return
-    lacking = "its variance" if run.beyond.means.shape[1] == 1 else "its variance in some direction"
+    cause = (
+        "rests on a single value, so its variance"
+        if run.beyond.means.shape[1] == 1
+        else "rests on points that have no spread in some direction, so its variance in that direction"
+    )
     page.say(
-        f"The next M step collapses {named('component', run.collapsed)}. Such a component rests on too few "
-        f"distinct points, so {lacking} falls to 0 and the likelihood grows without bound. That is a spike, "
-        "not a fit: use more points, fewer components or another start. The step would give"
+        f"The M step of iteration {max(run.states, default=0) + 1} collapses "
+        f"{named('component', run.collapsed)}. Such a component {cause} falls to 0 and the likelihood grows "
+        "without bound. That is a spike, not a fit: use more points, fewer components or another start. "
+        "The step gives"
     )
-    page.table(
-        numbering("component $k$", len(run.beyond.weights)),
-        (r"weight $\pi_k$", page.cells(run.beyond.weights)),
-        (r"mean $\mu_k$", page.cells(run.beyond.means)),
-    )
+    write_parameters(page, run.beyond, page.decimal)
 
 
 def _tabulate_offsets(page: Page, k: int, shares: list[str], offsets: Floats) -> None:

@@ -1,6 +1,6 @@
 """Watching the EM loop on a few points, and keeping everything that a reader would want to see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -76,8 +76,13 @@ class Run:
     #: Components that the next M step would leave without a point, or without spread in some direction.
     empty: list[int] = field(default_factory=list)
     collapsed: list[int] = field(default_factory=list)
-    #: What that step would give, with the solver's floor beneath its covariances.
+    #: What that step would give. Of its fields, only the parameters mean anything.
     beyond: State | None = None
+
+    @property
+    def converged(self) -> bool:
+        """Whether every stop rule has fired, and nothing broke down afterwards."""
+        return len(self.fired) == len(STOP_RULES) and self.beyond is None
 
 
 def watch(X: Floats, start: Mixture | Floats, kind: str, iterations: int | None, tol: float) -> Run:
@@ -94,7 +99,8 @@ def watch(X: Floats, start: Mixture | Floats, kind: str, iterations: int | None,
             run.empty = np.flatnonzero(len(X) * mixture.weights < _EMPTY).tolist()
             run.collapsed = np.flatnonzero(model.floor.count_pinned(mixture.covariances)).tolist()
             if run.empty or run.collapsed:
-                run.beyond = state
+                floor = 2 * np.sqrt(np.outer(model.floor.variances, model.floor.variances))
+                run.beyond = replace(state, covariances=state.covariances * (abs(state.covariances) > floor))
             else:
                 run.states[number] = state
             return run.beyond is None
@@ -114,26 +120,3 @@ def watch(X: Floats, start: Mixture | Floats, kind: str, iterations: int | None,
             if iterations is None and len(run.fired) == len(rules):
                 break
     return run
-
-
-def even_points(state: State, first: int, second: int) -> Floats:
-    """Return the points at which two components are equally likely, on the line through their means.
-
-    Along a line, the difference of their log densities is a quadratic. With one coordinate the line is
-    the whole axis, so these are all such points.
-    """
-    pair = [first, second]
-    origin, direction = state.means[first], state.means[second] - state.means[first]
-    if len(origin) == 1 and not direction.any():
-        direction = np.sqrt(state.covariances[first, 0])
-    precisions, offsets = np.linalg.inv(state.covariances[pair]), origin - state.means[pair]
-    heights = np.linalg.slogdet(state.covariances[pair])[1] - 2 * np.log(state.weights[pair])
-    ours, theirs = (
-        np.array([direction @ P @ direction, 2 * direction @ P @ offset, offset @ P @ offset + height])
-        for P, offset, height in zip(precisions, offsets, heights, strict=True)
-    )
-    # Equal variances that differ in their last digits would put a second point absurdly far away.
-    roots = np.roots(denoise(ours - theirs, 1e3 * abs(ours)))
-    steps = np.unique(roots[np.isreal(roots)].real)[:, None] * direction
-    points = denoise(origin + steps, abs(origin))
-    return points[np.argsort(points[:, 0])]
