@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
 from mixmargin import GaussianMixture
 from tests.mixture.naive_mixture import (
@@ -180,3 +181,45 @@ def test_identical_rows_are_fitted_exactly():
     model = GaussianMixture(2).fit(np.full((10, 3), 0.1))
     assert_array_equal(model.means_, 0.1)
     assert_allclose(model.weights_, 0.5)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_a_rare_distant_group_gets_its_component(kind):
+    X, _ = blobs([[0, 0], [8, 0], [40, 40]], [200_000, 100_000, 12])
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    assert_allclose(model.weights_ * len(X), [200_000, 100_000, 12], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "start", [{"means_init": [[0, 0], [12, 0], [1e3, 1e3]]}, {"weights_init": [0.5, 0.5, 0]}]
+)
+def test_a_component_that_starts_without_rows_is_given_some(start):
+    X, y = blobs([[0, 0], [12, 0], [0, 12]], 100)
+    assert same_partition(GaussianMixture(3, random_state=0, **start).fit_predict(X), y)
+
+
+@pytest.mark.parametrize("kind", MCLUST_TYPES)
+def test_every_structure_works_in_tiny_units(kind):
+    X, y = blobs([[0, 0], [12, 0], [0, 12]], 50)
+    assert same_partition(GaussianMixture(3, covariance_type=kind, random_state=0).fit_predict(1e-100 * X), y)
+
+
+@pytest.mark.parametrize("unit", [1e-160, 1e-200])
+def test_a_column_whose_squares_underflow_is_refused(unit):
+    with pytest.raises(ValueError, match="column 1 of X is so small"):
+        GaussianMixture(2).fit(blobs([[0, 0], [0, 12]], 50)[0] * [1, unit])
+
+
+def test_fewer_rows_than_columns_are_a_collapse_but_collinear_columns_are_not():
+    X, _ = blobs([[0] * 12], 40)
+    assert GaussianMixture().fit(X[:10]).diagnostics_.collapsed == (0,)
+    assert GaussianMixture().fit(np.c_[X, X[:, 0]]).diagnostics_.collapsed == ()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_columns_of_mostly_zeros_do_not_decide_the_groups(seed):
+    random = np.random.RandomState(0)
+    y = random.randint(4, size=1500)
+    X = 1.0 * (random.rand(1500, 40) < random.beta(0.15, 0.6, (4, 40))[y])
+    labels = GaussianMixture(4, covariance_type="diag", random_state=seed).fit_predict(X)
+    assert adjusted_rand_score(y, labels) > 0.98

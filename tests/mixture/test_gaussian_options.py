@@ -1,5 +1,7 @@
 """Missing cells, derived mixtures, fixed parameters, streams, sampling, and bad input."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,14 +104,38 @@ def test_fixed_weights_and_covariances_find_their_groups(seed):
 @pytest.mark.parametrize("kind", SKLEARN_TYPES)
 @pytest.mark.parametrize("reg_covar", ["auto", 0.01])
 def test_batches_of_separate_groups_add_up_to_the_whole_fit(kind, reg_covar):
-    rows = np.random.default_rng(0).permutation(blobs([[0, 0], [30, 0]], 100)[0]) + 1e6
+    rows = np.random.default_rng(0).permutation(blobs([[0, 0], [30, 0]], 700)[0]) + 1e6
     options = {"covariance_type": kind, "reg_covar": reg_covar, "random_state": 0}
     stream, whole = GaussianMixture(2, **options), GaussianMixture(2, **options).fit(rows)
-    for batch in np.split(rows, [40, 41, 42, 120]):
+    for batch in np.split(rows, [40, 41, 42, 120, 1100, 1101, 1300]):
         stream.partial_fit(batch)
-    assert stream.n_samples_seen_ == 200
+    assert stream.n_samples_seen_ == 1400
     assert_allclose(stream.weights_, whole.weights_)
     assert_allclose(stream.covariances_, whole.covariances_, atol=1e-8)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_small_first_batch_does_not_decide_the_groups(shuffled):
+    rows, groups = blobs([[0, 0, 0], [10, 0, 5], [0, 10, -5]], 100)
+    stream = GaussianMixture(3, random_state=0)
+    for batch in np.split(np.random.default_rng(0).permutation(rows) if shuffled else rows, 60):
+        stream.partial_fit(batch)
+    assert naive.same_partition(stream.predict(rows), groups)
+
+
+def test_a_stream_keeps_no_rows_for_long_and_still_reports_a_collapse():
+    stream = GaussianMixture(3, random_state=0)
+    for _ in range(12):
+        stream.partial_fit(np.tile([[0.0], [1], [5]], (40, 1)))
+    assert stream.diagnostics_.collapsed == (0, 1, 2)
+    assert len(pickle.dumps(stream)) < 4000
+
+
+def test_a_stream_may_come_row_by_row():
+    stream = GaussianMixture()
+    for row in X[:40]:
+        stream.partial_fit([row])
+    assert_allclose(stream.covariances_[0], np.cov(X[:40].T, bias=True))
 
 
 def test_a_stream_of_overlapping_groups_nears_the_whole_fit():

@@ -93,6 +93,36 @@ def test_changing_units_changes_the_fit_only_by_that_change(kind, seed, n, K):
     assert_allclose(matrices_of(moved) / np.outer(scale, scale), matrices_of(plain), atol=3e-4)
 
 
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+@pytest.mark.parametrize("seed", range(3))
+def test_negating_columns_changes_no_cluster(kind, seed):
+    X = random_rows(seed, 150, 2, 3, spread=1)  # Too few groups for the components, so optima abound.
+    plain, turned = (
+        GaussianMixture(7, covariance_type=kind, random_state=seed).fit(Z) for Z in (X, X * [-1, 1, -1])
+    )
+    assert_allclose(turned.lower_bound_, plain.lower_bound_, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", SKLEARN_TYPES)
+def test_the_variational_bound_never_falls_with_missing_cells(kind):
+    X = with_gaps(random_rows(0, 150, 3, 4), 0.2)
+    options = {"covariance_type": kind, "init_params": "random", "accelerate": False, "random_state": 0}
+    history = BayesianGaussianMixture(n_components=4, **options).fit(X).diagnostics_.history
+    assert np.diff(history).min() > -1e-10
+
+
+def test_variational_bayes_does_not_leave_a_large_group_in_halves():
+    X, _ = blobs([[0], [12]], [30_000, 30])
+    weights = BayesianGaussianMixture(n_components=5, random_state=0).fit(X).weights_
+    assert_allclose(weights * len(X), [30_000, 30, 0, 0, 0], atol=1.5)
+
+
+def test_variational_bayes_reads_weights_that_sum_to_one_as_rows():
+    X, y = blobs([[0, 0], [12, 0]], 100)
+    model = BayesianGaussianMixture(n_components=3, random_state=0)
+    assert same_partition(model.fit_predict(X, sample_weight=np.full(200, 1 / 200)), y)
+
+
 def test_a_seed_gives_the_same_bits_at_any_thread_count():
     X = random_rows(0, 40_000, 4, 5)
     one, three = (GaussianMixture(4, random_state=0, n_threads=threads).fit(X) for threads in (1, 3))

@@ -63,6 +63,36 @@ def test_collapsed_fits_are_listed_but_do_not_win():
         GaussianMixtureSearch([3], covariance_types="full").fit(rows)
 
 
+def test_a_wide_table_is_not_won_by_a_singular_covariance():
+    search = GaussianMixtureSearch(range(1, 4), random_state=0).fit(blobs([[0] * 40], 20)[0])
+    assert search.best_params_ == {"n_components": 1, "covariance_type": "spherical"}
+
+
+def test_a_type_that_keeps_collapsing_is_left_out_of_the_widening():
+    rows, groups = blobs(12.0 * np.indices((4, 3)).reshape(2, -1).T, 40)
+    rows[groups % 2 == 0, 0] = 12.0 * (groups[groups % 2 == 0] // 3)
+    table = GaussianMixtureSearch(covariance_types=("diag", "tied"), random_state=0).fit(rows).results_
+    sizes = {kind: table["n_components"][table["covariance_type"] == kind] for kind in ("diag", "tied")}
+    assert sizes["diag"].max() < sizes["tied"].max()
+
+
+@pytest.mark.parametrize(("side", "gap", "size"), [(5, 8.0, 20), (6, 10.0, 30)])
+def test_groups_on_a_lattice_are_found_past_a_false_optimum(side, gap, size):
+    rows, _ = blobs(gap * np.indices((side, side)).reshape(2, -1).T, size)
+    assert GaussianMixtureSearch(random_state=0).fit(rows).best_params_["n_components"] == side * side
+
+
+def test_a_constant_column_beside_tiny_units_does_not_change_the_choice():
+    search = GaussianMixtureSearch(range(1, 7), random_state=0)
+    assert same_partition(search.fit_predict(1e-6 * np.c_[X, np.ones(len(X))]), y)
+
+
+def test_a_column_with_one_value_does_not_stop_cross_validation():
+    rows = np.c_[X, np.r_[3.0, np.full(len(X) - 1, np.nan)]]
+    search = GaussianMixtureSearch([2, 4], covariance_types="diag", criterion="heldout", random_state=0)
+    assert same_partition(search.fit_predict(rows), y)
+
+
 def test_weights_that_sum_to_one_choose_as_no_weights_do():
     search = GaussianMixtureSearch(range(1, 7), covariance_types="diag", random_state=0)
     plain = search.fit(X).results_["bic"]

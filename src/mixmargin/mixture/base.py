@@ -37,6 +37,13 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def as_counts(weights: Floats | None) -> Floats | None:
+    """Scale up weights that average less than 1. Read as counts, they would be next to no evidence."""
+    if weights is not None and (mean := weights[weights > 0].mean()) < 1:
+        return weights / mean
+    return weights
+
+
 def require_rows(n_rows: int, K: int) -> None:
     """Refuse more components than rows."""
     if n_rows < K:
@@ -95,7 +102,9 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         """
         self._check_all_options()
         rows = check_rows(self, X, reset=not self._is_warm(), allow_nan=True, min_rows=2)
-        weights = check_weights(sample_weight, len(rows))
+        return self._fit_checked(rows, check_weights(sample_weight, len(rows)))
+
+    def _fit_checked(self, rows: Floats, weights: Floats | None) -> Self:
         require_rows(len(rows), self.n_components)
         require_statistics(self.n_components, rows.shape[1], Structure.named(self.covariance_type).full)
         with (
@@ -108,7 +117,7 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
                 "Best performing initialization did not converge. Try different init parameters, or "
                 "increase max_iter, tol, or check for degenerate data.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 

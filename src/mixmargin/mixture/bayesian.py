@@ -3,21 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixmargin.arrays import Floats
-from mixmargin.mixture import layouts
-from mixmargin.mixture.base import BaseMixture, is_auto
+from mixmargin.mixture import layouts, pruning
+from mixmargin.mixture.base import BaseMixture, as_counts, is_auto
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.diagnostics import Start
-from mixmargin.mixture.entries import sample_sizes
 from mixmargin.mixture.fitting import MAX_STEPS, best_of
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.starts import automatic_starts, whole
+from mixmargin.mixture.starts import whole
 from mixmargin.mixture.stopping import near_the_top
 from mixmargin.mixture.structures import SKLEARN_NAMES, Structure
 from mixmargin.mixture.variational import Posterior, Prior, VariationalBayes, expected_log_weights
@@ -26,13 +25,13 @@ from mixmargin.parameters import check_choice, check_real, check_seed
 from mixmargin.progress import Report
 
 _PRIOR_TYPES = ("dirichlet_process", "dirichlet_distribution")
-_STARTS, _HEAT_GAIN, _HEAT_STEPS = 3, 1e-4, 200
 
 
 class BayesianGaussianMixture(BaseMixture):
     """A Gaussian mixture fitted by variational Bayes, which empties the components it does not need.
 
     The priors and the fitted attributes are scikit-learn's, and the other options `GaussianMixture`'s.
+    Sample weights that average less than 1 are scaled to 1, or the prior would outweigh the rows.
 
     Parameters
     ----------
@@ -93,16 +92,23 @@ class BayesianGaussianMixture(BaseMixture):
     def _has_start(self) -> bool:
         return self._is_warm()
 
+    def _fit_checked(self, rows: Floats, weights: Floats | None) -> Self:
+        return super()._fit_checked(rows, as_counts(weights))
+
     def _fit(self, X: Floats, weights: Floats | None, space: Workspace, report: Report) -> None:
         structure, floor = Structure.named(self.covariance_type), self._floor(space.data)
-        model = VariationalBayes(structure, floor, self._prior(space, structure))
+        model = VariationalBayes(structure, floor, self._prior(space, structure), gaps=space.data.has_gaps)
         count = None if is_auto(self.n_init) else int(self.n_init)
         record: list[Start] = []
         starts: Iterable[tuple[str, Posterior]]
         if self._is_warm():
             starts = [("given", self._resume(space, model))]
         elif self.init_params == "auto":
-            starts = self._automatic_starts(space, model, count, record)
+            K, random = self.n_components, check_seed(self.random_state)
+            if count is None:
+                starts = [("winner", pruning.search(space, model, K, random, report, record))]
+            else:
+                starts = islice(pruning.variational_starts(space, model, K, random), count)
         else:
             drawn = islice(self._named_starts(X, weights, space, floor), count or 1)
             starts = ((self.init_params, model.maximize(moments)) for moments in drawn)
@@ -113,34 +119,6 @@ class BayesianGaussianMixture(BaseMixture):
         self.weight_concentration_ = tuple(concentration) if concentration.ndim == 2 else concentration
         self.mean_precision_ = posterior.mean_precision
         self.degrees_of_freedom_ = float(freedom[0]) if self.covariance_type == "tied" else freedom
-
-    def _automatic_starts(
-        self, space: Workspace, model: VariationalBayes, count: int | None, record: list[Start]
-    ) -> list[tuple[str, Posterior]]:
-        """Return `count` starts or, if that is None, the best of a few after a race on a sample."""
-        K = self.n_components
-        sample = space.sample(sample_sizes(K, space.data.n_columns, model.full).scout)
-        drawn = automatic_starts(
-            space,
-            sample,
-            K,
-            check_seed(self.random_state),
-            full=model.full,
-            follows_units=model.structure.follows_units,
-        )
-        # Stick breaking favours the first components, so the largest groups go there.
-        starts = [
-            (kind, model.maximize(moments.take(np.argsort(-moments.counts.round(6), kind="stable"))))
-            for kind, moments in islice(drawn, count or min(K, _STARTS))
-        ]
-        if count is not None:
-            return starts
-        climbs = [
-            Climb(sample.data, model, start).run(near_the_top(_HEAT_GAIN), _HEAT_STEPS) for _, start in starts
-        ]
-        record += [climb.summary(kind, False) for (kind, _), climb in zip(starts, climbs, strict=True)]
-        top = max(climb.height for climb in climbs)
-        return [("winner", next(climb.mixture for climb in climbs if climb.height >= top - _HEAT_GAIN))]
 
     def _resume(self, space: Workspace, model: VariationalBayes) -> Posterior:
         """Return a posterior whose E step is the fitted one's, which is all that the first step uses."""

@@ -38,11 +38,11 @@ class Candidates:
         self._silhouette = Silhouette(space) if criterion == "silhouette" else None
         self._rows: dict[tuple[str, int], dict[str, Any]] = {}
 
-    def add(self, K: int) -> None:
-        """Fit and score every covariance type with K components."""
+    def add(self, K: int, kinds: Sequence[str]) -> None:
+        """Fit and score these covariance types with K components."""
         for ladder in (self._ladder, *(ladder for ladder, _ in self._folds)):
-            ladder.add_rung(K)
-        for kind in self._kinds:
+            ladder.add_rung(K, list(dict.fromkeys(map(Structure.named, kinds))))
+        for kind in kinds:
             self._record(kind, K)
             size = K - 1
             while (kind, size) in self._rows and self._ladder.descend(Structure.named(kind), size):
@@ -90,6 +90,25 @@ class Candidates:
     def best(self) -> tuple[str, int]:
         """Return the best candidate's covariance type and number of components."""
         return list(self._rows)[self.table()["rank"].argmin()]
+
+    def promises(self, K: int, kinds: Sequence[str]) -> bool:
+        """Tell whether a rough fit of the simplest type, at a size far ahead, has the best BIC so far."""
+        data = self._space.data
+        counts = {kind: count_parameters(Structure.named(kind), K, data.n_columns) for kind in kinds}
+        kind = min(counts, key=counts.__getitem__)
+        if self._criterion == "elbow" or counts[kind] > data.n_rows:
+            return False
+        _, climb, verdict = self._ladder.glance(Structure.named(kind), K)
+        totals = data.totals(climb.mixture.gaussians)
+        bic = information_criteria(*totals, data.total_weight, counts[kind])["bic"]
+        return not verdict.collapsed and all(
+            row["collapsed"] or bic < row["bic"] for row in self._rows.values()
+        )
+
+    def still_sound(self, sizes: Sequence[int]) -> list[str]:
+        """Return the covariance types that have a fit without collapse at one of these sizes."""
+        sound = {kind for (kind, K), row in self._rows.items() if K in sizes and not row["collapsed"]}
+        return [kind for kind in self._kinds if kind in sound]
 
     def _record(self, kind: str, K: int) -> None:
         _, climb, verdict = self.fit_of(kind, K)

@@ -2,7 +2,8 @@
 
 The likelihood grows without bound as a component shrinks onto a few rows or a repeated value, so the
 likeliest fit that a search finds is often such a spike. A component has collapsed if the floor holds it
-up in a direction in which the data do vary, or if it has few rows and is far thinner than the rest.
+up in a direction in which the data do vary or are flat only for want of rows, or if it has few rows and
+is far thinner than the rest.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Booleans, Floats, Integers
-from mixmargin.backends.moments import Moments
+from mixmargin.backends.moments import Moments, diagonals
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.likelihood import MaximumLikelihood
@@ -101,13 +102,21 @@ def find_collapsed(
         floor.lift(floor.add_ridge(moments.covariances))[0] if stretched else covariances
     )
     if directions.any():
-        directions -= floor.count_pinned(overall_covariance(mixture.as_moments()))
+        directions -= _flat_by_right(floor, overall_covariance(mixture.as_moments()), n_rows)
     pinned = directions > 0
     thin = _has_few_rows(model, mixture, n_rows)
     if thin.any():
         pooled = average(mixture.weights, covariances)
         thin[thin] = _relative(covariances[thin], pooled, floor)[0].min(axis=1) < _THIN
     return pinned | thin, pinned
+
+
+def _flat_by_right(floor: Floor, overall: Floats, n_rows: int) -> int:
+    """Return the number of directions in which the data do not vary, and would not with more rows."""
+    flat = int(floor.count_pinned(overall)[0])
+    if overall.ndim == 2 or overall.shape[1] - flat < n_rows - 1:
+        return flat
+    return int(floor.count_pinned(diagonals(overall))[0])  # The rows span all that so few can.
 
 
 def _has_few_rows(model: MaximumLikelihood, mixture: Mixture, n_rows: int) -> Booleans:

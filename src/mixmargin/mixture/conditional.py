@@ -6,6 +6,9 @@ from scipy.special import softmax
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Moments, diagonals
 
+#: The squares of more deviations than this overflow.
+_FARTHEST = 1e150
+
 
 def marginal(mixture: Moments, columns: Integers) -> Moments:
     """Return the distribution of these columns, in this order."""
@@ -34,4 +37,7 @@ def conditional(mixture: Moments, known: Integers, values: Floats, rest: Integer
         widths = diagonals(A)
         z = np.linalg.solve(A / widths[:, :, None], (offsets / widths)[:, :, None])[:, :, 0]
         means, covariances = means + (B @ z[:, :, None])[:, :, 0], D @ D.mT
-    return Moments(softmax(np.log(weights) - (np.log(widths) + z * z / 2).sum(axis=1)), means, covariances)
+    if np.abs(z).max(axis=1, initial=0).min() > _FARTHEST:
+        raise ValueError(f"the values {values.tolist()} lie too far from every component to weigh them")
+    squares = z.clip(-_FARTHEST, _FARTHEST) ** 2
+    return Moments(softmax(np.log(weights) - (np.log(widths) + squares / 2).sum(axis=1)), means, covariances)

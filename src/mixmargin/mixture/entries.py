@@ -9,7 +9,7 @@ from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.collapse import Verdict, judge, pursue
 from mixmargin.mixture.em import EMStep
 from mixmargin.mixture.parameters import Mixture
-from mixmargin.mixture.stopping import near_the_top, recent_gain
+from mixmargin.mixture.stopping import Rule, near_the_top, recent_gain
 
 #: Log-likelihoods per row that differ by less than this are taken for the same optimum.
 TOLERANCE = 3e-4
@@ -26,6 +26,11 @@ class Entry(NamedTuple):
     kind: str
     climb: Climb[Mixture]
     verdict: Verdict
+
+    @property
+    def is_mostly_collapsed(self) -> bool:
+        """Whether more than half of the components have collapsed."""
+        return 2 * len(self.verdict.collapsed) > len(self.climb.mixture.weights)
 
     def or_better(self, other: "Entry | None") -> "Entry":
         """Return the other entry, unless this one has found a better optimum."""
@@ -51,14 +56,19 @@ def may_reach(history: Sequence[float], target: float) -> bool:
     return history[-1] + _HOPE * recent_gain(history) >= target
 
 
-def attempt(kind: str, climb: Climb[Mixture], max_steps: int, rival: Verdict | None = None) -> Entry:
-    """Run a climb until it has roughly settled, or has no hope of passing a rival."""
-    settled = near_the_top(TOLERANCE)
-    target = rival.merit if rival and rival.credible else -np.inf
+def until_beaten(target: float, tolerance: float = TOLERANCE) -> Rule:
+    """Stop when a run has settled, or has no hope of a log-likelihood per row."""
+    settled = near_the_top(tolerance)
 
     def rule(step: EMStep[Any], history: Sequence[float]) -> bool:
         return (len(history) >= _LEAST_STEPS and not may_reach(history, target)) or settled(step, history)
 
+    return rule
+
+
+def attempt(kind: str, climb: Climb[Mixture], max_steps: int, rival: Verdict | None = None) -> Entry:
+    """Run a climb until it has roughly settled, or has no hope of passing a rival."""
+    rule = until_beaten(rival.merit if rival and rival.credible else -np.inf)
     return Entry(kind, climb, judge(pursue(climb, rule, max_steps)))
 
 

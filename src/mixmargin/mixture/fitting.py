@@ -14,7 +14,7 @@ from mixmargin.mixture.collapse import judge, pursue
 from mixmargin.mixture.diagnostics import Diagnostics
 from mixmargin.mixture.em import EMStep, Model, P
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.starts import whole
 from mixmargin.mixture.stopping import (
     REMAINING_GAIN,
@@ -31,6 +31,8 @@ from mixmargin.progress import Report
 MAX_STEPS = 10_000
 #: Two components coincide if their union is wider than they are by less than this, in log volume.
 _COINCIDE = 0.01
+#: EM cannot give rows to a component with less weight than this.
+_EMPTY = 1e-20
 _SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 10_000, 200
 #: Between splits, EM need only show where the components go.
 _ROUGH_GAIN, _ROUGH_STEPS = 1e-3, 30
@@ -75,7 +77,8 @@ def _climbs(
 ) -> Iterator[tuple[str, Climb[Any]]]:
     """Yield the climb from a start and, if it stalls where two components coincide, from their halves.
 
-    That is a saddle, at which EM's gains vanish to a high order. No rule on gains can tell it from a top.
+    That is a saddle, as is a component without rows: EM's gains vanish there to a high order.
+    No rule on gains can tell it from a top.
     """
     rule = stop_rule(plan.stop, plan.tolerance, space.data)
     if plan.resumed_at is not None:
@@ -113,7 +116,15 @@ def _or_stalled(rule: Rule) -> Rule:
 
 
 def _part(space: Workspace, model: MaximumLikelihood, mixture: Mixture) -> Moments | None:
-    """Merge two components that coincide and split their union; return None if no two do."""
+    """Split the union of two components that coincide, or the widest in place of one without rows."""
+    if mixture.weights.min() < _EMPTY:
+        splits = moves.halve(space.sample(_SAMPLE_ROWS), mixture, space.scales)
+        K, empty = len(mixture.weights), mixture.weights.argmin()
+        widest = np.where(mixture.weights < _EMPTY, -np.inf, splits.gains).argmax()
+        parts = mixture.as_moments()._replace(counts=mixture.weights * splits.halves.counts.sum())
+        order = np.arange(K)  # The others keep their numbers, which may have been given.
+        order[[widest, empty]] = K + widest, 2 * K + widest
+        return join(parts, splits.halves).take(order)
     (i,), (j,), (cost,) = moves.close_pairs(mixture, 1)
     if cost > _COINCIDE * min(mixture.weights[i], mixture.weights[j]):
         return None

@@ -21,9 +21,12 @@ _OF_VARIANCE = 1e-10
 _OF_RANGE, _MOST_VALUES = 1e-2, 10
 #: Differences below this part of a column's size are rounding.
 _ROUNDING = 16 * np.finfo(np.float64).eps
-#: A constant column has no units to follow, and gets scikit-learn's default.
+#: A constant column has no units to follow. It gets scikit-learn's default, or this part of the largest
+#: variance if that is less, so that it never passes for a column with a spread.
 _CONSTANT = 1e-6
 _SAMPLE_ROWS = 1024
+#: The floor under a column that spans less than this could underflow.
+_LEAST_RANGE = 1e-135
 
 _ILL_DEFINED = (
     "Fitting the mixture model failed because some components have ill-defined empirical covariance "
@@ -44,15 +47,27 @@ class Floor:
         """Return a floor that follows the units of each column."""
         means, variances = data.column_moments()
         values = np.sort(data.sample(_SAMPLE_ROWS)[0].T)
+        ranges = np.fmax.reduce(values, axis=1) - values[:, 0]
+        if (tiny := (ranges > 0) & (ranges < _LEAST_RANGE)).any():
+            raise ValueError(
+                f"column {tiny.argmax()} of X is so small that its squares underflow; rescale it"
+            )
         narrowest = np.array([_narrowest_range(column) for column in values])
         least = np.minimum(_OF_VARIANCE * variances, (_OF_RANGE * narrowest) ** 2)
         rounding = (_ROUNDING * means) ** 2 + _ROUNDING**2 * variances
-        return cls(np.maximum(np.where(variances > 0, least, _CONSTANT), rounding))
+        constant = _CONSTANT * min(1, variances.max() or 1)
+        return cls(np.maximum(np.where(variances > 0, least, constant), rounding))
 
     @classmethod
     def beneath(cls, variances: Floats) -> Self:
         """Return a floor in the units of a fitted mixture, given its components' variances."""
         return cls(_OF_VARIANCE * variances.min(axis=0))
+
+    def coarse(self, X: Floats) -> "Floor":
+        """Return a floor no lower than the variance of rounding to each column's least step."""
+        steps = np.diff(np.sort(X.T))
+        least = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
+        return Floor(np.maximum(self.variances, np.where(least < np.inf, least, 0) ** 2 / 12), self.ridge)
 
     def level(self) -> "Floor":
         """Return a floor that is the same in every column, and so keeps spheres round."""

@@ -18,6 +18,7 @@ from mixmargin.mixture.collapse import find_collapsed
 from mixmargin.mixture.criteria import count_parameters, information_criteria
 from mixmargin.mixture.diagnostics import Diagnostics, Start
 from mixmargin.mixture.em import Model
+from mixmargin.mixture.entries import sample_sizes
 from mixmargin.mixture.fitting import best_of, in_stable_order
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.given import INITS, check_given, find_columns, hold, infer_layout
@@ -80,6 +81,8 @@ class GaussianMixture(BaseMixture):
     n_samples_seen_ : float
         The total weight of the rows that the parameters stand for.
     """
+
+    _early: updates.EarlyRows | None = None
 
     def __init__(
         self,
@@ -159,12 +162,28 @@ class GaussianMixture(BaseMixture):
         return self
 
     def partial_fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Add a batch of rows to those seen so far. The first batch gets a whole fit."""
-        if not hasattr(self, "converged_"):
-            return self.fit(X, y, sample_weight)
+        """Add a batch of rows to those seen so far. The first thousand or so are kept, and get whole fits."""
         self._check_all_options()
-        rows, current = check_rows(self, X, reset=False, allow_nan=True), self._mixture()
+        first = not hasattr(self, "converged_")
+        rows = check_rows(self, X, reset=first, allow_nan=True)
         weights = check_weights(sample_weight, len(rows))
+        full = Structure.named(self.covariance_type).full
+        enough = sample_sizes(self.n_components, rows.shape[1], full).heat
+        if first and len(rows) >= enough:
+            return self._fit_checked(rows, weights)
+        early = updates.EarlyRows.none(rows.shape[1]) if first else self._early
+        early = early and early.extended(rows, weights)
+        if early and (early.have_grown or len(early.X) >= enough):
+            self.__dict__.pop("converged_", None)  # Not even a warm start may build on fewer rows.
+            self._fit_checked(early.X, early.weights)
+            early = early._replace(n_fitted=len(early.X)) if len(early.X) < enough else None
+        else:
+            self._absorb(rows, weights)
+        self._early = early
+        return self
+
+    def _absorb(self, rows: Floats, weights: Floats | None) -> None:
+        current = self._mixture()
         with open_device(self.device, self.n_threads) as team:
             batch = Workspace.of(rows, weights, team, merge=False, whole=False).data
             # A batch may be one row, which tells nothing of the columns' units. The mixture does.
@@ -174,10 +193,13 @@ class GaussianMixture(BaseMixture):
             seen = self.n_samples_seen_ or row * (current.means.size + len(current.means))
             step = updates.absorb(batch, model, current, seen, team)
             collapsed = find_collapsed(model, step.updated, step.moments, int(seen / row) + batch.n_rows)[0]
-            self._adopt(
-                step.updated, seen + batch.total_weight, collapsed, step.objective / batch.total_weight
-            )
-        return self
+        # This floor lies beneath the one that held up an earlier collapse, which lasts until it widens.
+        before, after = (
+            np.log(diagonals(m.gaussians.whiteners)).sum(axis=1) for m in (current, step.updated)
+        )
+        for k in self.diagnostics_.collapsed:
+            collapsed[k] |= after[k] > before[k] - 1
+        self._adopt(step.updated, seen + batch.total_weight, collapsed, step.objective / batch.total_weight)
 
     def marginal(self, columns: Sequence[int | str]) -> "GaussianMixture":
         """Return the mixture of these columns alone, given by position or name."""
@@ -268,13 +290,13 @@ class GaussianMixture(BaseMixture):
         if sort:
             mixture, diagnostics = in_stable_order(mixture, diagnostics, space.scales)
         self._publish(mixture, replace(diagnostics, starts=(*record, *diagnostics.starts)))
-        self.n_samples_seen_ = space.data.total_weight
+        self.n_samples_seen_, self._early = space.data.total_weight, None
 
     def _adopt(self, mixture: Mixture, seen: float, collapsed: ArrayLike = (), *history: float) -> None:
         """Publish parameters that no stop rule has judged."""
         numbers = tuple(np.flatnonzero(collapsed).tolist())
         self._publish(mixture, Diagnostics(False, "no rule", np.inf, numbers, np.array(history)))
-        self.n_samples_seen_ = seen
+        self.n_samples_seen_, self._early = seen, None
 
     def _log_weights(self) -> Floats:
         with np.errstate(divide="ignore"):

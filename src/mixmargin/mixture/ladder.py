@@ -18,7 +18,7 @@ from mixmargin.mixture.entries import Entry, attempt, sample_sizes
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.launch import direct_start
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.race import Race
 from mixmargin.mixture.starts import automatic_starts, temper
 from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top
@@ -26,6 +26,8 @@ from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Sample, Workspace
 
 _SHARED_STARTS = 2
+#: After this many rungs on which most components collapsed, a structure is fitted without a search.
+_LOST_RUNGS = 2
 #: Steps that show which start is the most promising, and steps for that one before fits are exchanged.
 _LOOK_STEPS, _HEAT_STEPS = 3, 10
 _MOST_STEPS = 1000
@@ -50,19 +52,31 @@ class Ladder:
         #: The best fit on all rows, by structure and number of components.
         self.fits: dict[tuple[Structure, int], Entry] = {}
 
-    def add_rung(self, K: int) -> None:
-        """Fit every structure with K components."""
-        structures = list(self._models)
+    def add_rung(self, K: int, structures: Sequence[Structure]) -> None:
+        """Fit these structures with K components."""
         if (direct := direct_start(self._space, K, full=self._full)) is not None:
             starts = [self._start(structure, direct) for structure in structures]
         else:
-            starts = self._heats(K)
+            starts = self._heats(K, structures)
         for structure, start in zip(structures, starts, strict=True):
             self.fits[structure, K] = self._finish(structure, start)
+
+    def glance(self, structure: Structure, K: int) -> Entry:
+        """Return a rough fit from one start on a sample, at a size that the ladder has not reached."""
+        sample, random = self._sample(K), np.random.default_rng([self._seed, K])
+        follows = structure.follows_units
+        _, start = next(
+            automatic_starts(self._space, sample, K, random, full=self._full, follows_units=follows)
+        )
+        return attempt(
+            "", Climb(sample.data, self._models[structure], self._start(structure, start)), _LOOK_STEPS
+        )
 
     def descend(self, structure: Structure, K: int) -> bool:
         """Try the fit from the rung above with a pair merged, and tell whether that was better."""
         if (structure, K + 1) not in self.fits or not 1 < K < self._space.data.n_rows:
+            return False
+        if self._is_lost(structure, K + 2):
             return False
         model, fit = self._models[structure], self.fits[structure, K]
         above, below = self.fits[structure, K + 1].verdict, self.fits.get((structure, K - 1), fit).verdict
@@ -90,11 +104,16 @@ class Ladder:
             self.fits[structure, K] = entry
         return better
 
-    def _heats(self, K: int) -> list[Mixture]:
-        """Return each structure's best start, found on a sample."""
-        structures, sample = list(self._models), self._sample(K)
+    def _is_lost(self, structure: Structure, K: int) -> bool:
+        """Tell whether most components collapsed on the rungs below. More of them will fare no better."""
+        below = [self.fits.get((structure, size)) for size in range(max(1, K - _LOST_RUNGS), K)]
+        return all(entry is not None and entry.is_mostly_collapsed for entry in below)
+
+    def _heats(self, K: int, wanted: Sequence[Structure]) -> list[Mixture]:
+        """Return each structure's best start, found on a sample. One that is lost gets the first."""
+        structures, sample = [one for one in wanted if not self._is_lost(one, K)], self._sample(K)
         random, shared = np.random.default_rng([self._seed, K]), {}
-        for follows in sorted({structure.follows_units for structure in structures}):
+        for follows in sorted({structure.follows_units for structure in wanted}):
             starts = automatic_starts(self._space, sample, K, random, full=self._full, follows_units=follows)
             shared[follows] = [moments for _, moments in islice(starts, _SHARED_STARTS)]
         leaders, offers = {}, {}
@@ -108,7 +127,10 @@ class Ladder:
         for structure in structures:
             if borrowed := [offers[other] for other in _nearest(structure, structures)]:
                 leaders[structure] = self._contest(structure, sample, borrowed, leaders[structure])
-        return [entry.climb.mixture for entry in leaders.values()]
+        return [
+            leaders[one].climb.mixture if one in leaders else self._start(one, shared[one.follows_units][0])
+            for one in wanted
+        ]
 
     def _contest(
         self, structure: Structure, sample: Sample, starts: list[Moments], rival: Entry | None
@@ -120,11 +142,13 @@ class Ladder:
         return attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict).or_better(rival)
 
     def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
-        """Yield the fit from the rung below, with the component split that gains most by it."""
+        """Yield the fit from the rung below, with the best split made, or with a component for its strays."""
         if below := self.fits.get((structure, K - 1)):
             model, mixture = self._models[structure], below.verdict.sound
             splits = moves.try_splits(self._sample(K), model, mixture, "longest", self._space.scales, None)
             yield moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
+            if strays := moves.strays(self._sample(K), mixture):
+                yield join(mixture.as_moments(), strays[0])
 
     def _sample(self, K: int) -> Sample:
         return self._space.sample(sample_sizes(K, self._space.data.n_columns, self._full).heat)

@@ -15,7 +15,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
 from mixmargin.mixture.acceleration import accelerated_steps
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.parameters import Mixture, join
+from mixmargin.mixture.parameters import Mixture, average, join
 from mixmargin.mixture.starts import temper
 from mixmargin.mixture.workspace import Sample
 
@@ -30,8 +30,11 @@ _TRIAL_STEPS = 6
 #: Up to this many columns, a diagonal model too is split along an oblique axis.
 _OBLIQUE_COLUMNS = 64
 _MOST_PAIRS = 24
-#: EM wins back much of what a merge costs, but not if that is this many times what the split gains.
+#: EM wins back much of what a merge costs, but seldom if that is this many times what the split gains.
 _MOST_COST = 8
+#: A row strays if its log density is below the mean by this much, and so many of a Gaussian's deviations.
+_STRAY_NATS, _STRAY_DEVIATIONS = 8, 4
+_LEAST_STRAY_LOSS = 3e-4
 #: Temporary arrays of this size stay in the cache, and need no fresh pages.
 _BLOCK_CELLS = 1 << 15
 
@@ -66,14 +69,22 @@ def rearrange(
     return join(*parts)
 
 
-def best_first(mixture: Mixture, merges: Merges, splits: Splits) -> Iterator[Moments]:
+def best_first(mixture: Mixture, merges: Merges, splits: Splits, *, long_shots: bool) -> Iterator[Moments]:
     """Yield the moves that merge one pair and split a third component, the most promising first."""
     worth = splits.gains - merges.costs[:, None]
     for position in np.argsort(-worth.round(9), axis=None, kind="stable").tolist():
         pair, k = divmod(position, len(splits.gains))
         merge = int(merges.first[pair]), int(merges.second[pair])
-        if k not in merge and merges.costs[pair] <= _MOST_COST * splits.gains[k]:
+        if k not in merge and (long_shots or merges.costs[pair] <= _MOST_COST * splits.gains[k]):
             yield rearrange(mixture, merge, (splits, k))
+
+
+def make_room(mixture: Mixture, merges: Merges, gain: float) -> Moments | None:
+    """Merge the cheapest pair, unless that costs far more than a new component would gain."""
+    pair = merges.costs.round(9).argmin()
+    if merges.costs[pair] > _MOST_COST * gain:
+        return None
+    return rearrange(mixture, (int(merges.first[pair]), int(merges.second[pair])))
 
 
 def halve(
@@ -81,7 +92,7 @@ def halve(
 ) -> Splits:
     """Cut each component's rows across their longest axis, or a random one, with columns in `scales`.
 
-    The gains are the scatters along those axes.
+    A negative scale turns its column round. The gains are the scatters along those axes.
     """
     full = mixture.covariances.ndim == 3
     moments = sample.data.expected_moments(mixture.gaussians, full=full or len(scales) <= _OBLIQUE_COLUMNS)
@@ -111,7 +122,7 @@ def _halves(moments: Moments, shifts: Floats) -> Moments:
     return join(*(Moments(counts / 2, means + side, covariances) for side in (-shifts, shifts)))
 
 
-def _halve_by_column(sample: Sample, mixture: Mixture) -> Moments:
+def _halve_by_column(sample: Sample, mixture: Mixture, signs: Floats) -> Moments:
     """Cut each component in the column in which it looks most like two groups.
 
     Kurtosis less squared skewness is at least 1, and is 1 only for two points (Pearson 1916).
@@ -134,7 +145,7 @@ def _halve_by_column(sample: Sample, mixture: Mixture) -> Moments:
         shifts = moments.covariances[components, columns] / widths[components, columns, None]
     else:
         shifts = widths * (np.arange(Z.shape[1]) == columns[:, None])
-    return _halves(moments, _MODE_MEAN * shifts)
+    return _halves(moments, _MODE_MEAN * signs[columns, None] * shifts)
 
 
 def try_splits(
@@ -147,7 +158,7 @@ def try_splits(
         weights, means, covariances, _ = mixture
         halves = join(*(Moments(weights, means, covariances * (1 + c / d**0.5)) for c in (-0.5, 0.5)))
     elif way == "column":
-        halves = _halve_by_column(sample, mixture)
+        halves = _halve_by_column(sample, mixture, np.sign(scales))
     else:
         halves = halve(sample, mixture, scales, random if way == "random" else None).halves
     step = next(islice(accelerated_steps(sample.data, model, model.maximize(halves)), _TRIAL_STEPS - 1, None))
@@ -155,6 +166,22 @@ def try_splits(
     return Splits(
         halves, _merge_losses(sample, model, model.maximize(halves), np.arange(K), K + np.arange(K))
     )
+
+
+def strays(sample: Sample, mixture: Mixture) -> tuple[Moments, float] | None:
+    """Return a new component among rows that the mixture leaves unexplained, and about what they cost it.
+
+    No cut through a component finds such a rare, distant group.
+    """
+    log_densities, shares = sample.data.scores(mixture.gaussians).log_densities, sample.weights
+    shares = shares / shares.sum()
+    usual = shares @ log_densities - _STRAY_NATS - _STRAY_DEVIATIONS * np.sqrt(sample.data.n_columns / 2)
+    losses = shares * np.maximum(usual - log_densities, 0)
+    if losses.sum() < _LEAST_STRAY_LOSS:
+        return None
+    row = int((losses / losses.max()).round(6).argmax())
+    mean = np.where(np.isnan(sample.X[row]), average(mixture.weights, mixture.means), sample.X[row])
+    return Moments(shares[[row]], mean, average(mixture.weights, mixture.covariances)), float(losses.sum())
 
 
 def close_pairs(mixture: Mixture, count: int) -> Merges:

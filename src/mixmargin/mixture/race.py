@@ -1,7 +1,7 @@
 """The automatic start: race several starts on a sample, then split and merge the winner's components."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,17 @@ from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.collapse import Verdict, judge, pursue
 from mixmargin.mixture.diagnostics import Start
-from mixmargin.mixture.entries import TOLERANCE, Entry, attempt, distinct, may_reach, sample_sizes
+from mixmargin.mixture.entries import (
+    TOLERANCE,
+    Entry,
+    attempt,
+    distinct,
+    may_reach,
+    sample_sizes,
+    until_beaten,
+)
 from mixmargin.mixture.likelihood import MaximumLikelihood
-from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.starts import automatic_starts
 from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top, remaining_gain
 from mixmargin.mixture.workspace import Sample, Workspace
@@ -60,6 +68,7 @@ class Race:
         self._heat, self._scout, self._final = map(space.sample, sample_sizes(K, d, model.full))
         self._effort = _THOROUGH if n <= _FEW_ROWS or d >= _MANY_COLUMNS else _QUICK
         self._short_of_rows = model.full and d >= _WIDE and n < _ROWS_PER_COLUMN * K * d
+        self._long_shots = False
         self._finishers: list[Entry] = []
         #: Every run so far.
         self.record: list[Start] = []
@@ -75,10 +84,11 @@ class Race:
             follows_units=self._model.structure.follows_units,
         )
         best = None
+        starts, again = tee(starts)
         for _ in range(self._effort.rounds):
             heats, leader = self._run_heats(starts), None
-            if self._is_futile(heats[0]):
-                return (best or heats[0]).climb.mixture
+            if self._is_futile(heats):
+                return best.climb.mixture if best else self._settle_coarsely(islice(again, len(heats)))
             self._finishers.clear()
             for entry in islice(distinct(heats), self._effort.finalists):
                 leader = self.challenge(leader, entry.kind, entry.climb.mixture)
@@ -98,7 +108,7 @@ class Race:
 
     def improve(self, best: Entry) -> Entry:
         """Split and merge until no promising move helps."""
-        for _ in range(_MOST_MOVES if self._K > 2 else 0):
+        for _ in range(_MOST_MOVES):
             tried = (self.challenge(best, "split and merge", start) for start in self._screened_moves(best))
             winner = next((entry for entry in tried if entry is not best), None)
             if winner is None:
@@ -111,23 +121,49 @@ class Race:
         most, heats = self._effort.starts * (2 if self._K == 2 else 1), []
         for kind, moments in islice(starts, most):
             heats.append(self._climb(kind, self._heat, self._model.maximize(moments), _HEAT_STEPS))
-            if _are_conclusive(heats, self._effort.clear) or self._is_futile(heats[0]):
+            if _are_conclusive(heats, self._effort.clear) or self._is_futile(heats):
                 break
-            if len(heats) == _QUICK.starts and all(map(_is_mostly_collapsed, heats)):
+            if len(heats) == _QUICK.starts and all(entry.is_mostly_collapsed for entry in heats):
                 self._effort = _QUICK  # Columns are constant within groups, and steps on the floor are dear.
                 break
+        # Steps on few rows are cheap, and where no groups are plain the ranking of moves is a poor guide.
+        few = self._space.data.n_rows <= _FEW_ROWS
+        self._long_shots = few and self._effort is _THOROUGH and not _are_conclusive(heats, _THOROUGH.clear)
         return heats
 
-    def _is_futile(self, first: Entry) -> bool:
-        """Tell whether covariances collapse for want of rows. Likelihoods then compare only overfit."""
-        return self._short_of_rows and _is_mostly_collapsed(first)
+    def _is_futile(self, heats: list[Entry]) -> bool:
+        """Tell whether a wide table makes every fit collapse. Likelihoods then only count flat directions."""
+        enough = self._short_of_rows or (self._space.data.n_columns >= _WIDE and len(heats) >= _QUICK.starts)
+        return enough and all(entry.is_mostly_collapsed for entry in heats)
+
+    def _settle_coarsely(self, starts: Iterator[tuple[str, Moments]]) -> Mixture:
+        """Race with no variance below that of rounding, so that a column of zeros draws no rows."""
+        model = MaximumLikelihood(self._model.structure, self._model.floor.coarse(self._final.X))
+        best = None
+        for kind, start in starts:
+            self._report(None, f"run {len(self.record) + 1}: {kind}, coarse")
+            climb = Climb(self._final.data, model, model.maximize(start))
+            climb.run(until_beaten(best.height if best else -np.inf), _MOST_STEPS).rest()
+            self.record.append(climb.summary(f"{kind}, coarse", False))
+            if best is None or climb.height > best.height + TOLERANCE:
+                best = climb
+        assert best is not None
+        return best.mixture
 
     def _moves(self, mixture: Mixture) -> Iterator[Mixture]:
         sample, model = self._scout, self._model
+        strays = moves.strays(sample, mixture)
+        if self._K == 2 and strays is None:
+            return
         merges = moves.cheap_merges(sample, model, mixture)
-        for way in moves.WAYS[: self._effort.ways]:
-            splits = moves.try_splits(sample, model, mixture, way, self._space.scales, self._random)
-            promising = list(islice(moves.best_first(mixture, merges, splits), self._effort.moves))
+        if strays is not None and (merged := moves.make_room(mixture, merges, strays[1])) is not None:
+            yield model.maximize(join(merged, strays[0]))
+        for way in moves.WAYS[: self._effort.ways if self._K > 2 else 0]:
+            splits = moves.try_splits(
+                sample, model, mixture, way, self._space.signs * self._space.scales, self._random
+            )
+            ranked = moves.best_first(mixture, merges, splits, long_shots=self._long_shots)
+            promising = list(islice(ranked, self._effort.moves))
             if not promising:
                 return
             yield from map(model.maximize, promising)
@@ -185,10 +221,6 @@ class Race:
         entry = attempt(kind, Climb(sample.data, self._model, start), max_steps, rival)
         self.record.append(entry.climb.rest().summary(kind, bool(entry.verdict.collapsed)))
         return entry
-
-
-def _is_mostly_collapsed(entry: Entry) -> bool:
-    return 2 * len(entry.verdict.collapsed) > len(entry.climb.mixture.weights)
 
 
 def _are_conclusive(heats: list[Entry], most_entropy: float) -> bool:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
 from mixmargin.backends import open_device
-from mixmargin.mixture.base import require_rows, require_statistics
+from mixmargin.mixture.base import as_counts, require_rows, require_statistics
 from mixmargin.mixture.candidates import CRITERIA, Candidates
 from mixmargin.mixture.gaussian import GaussianMixture
 from mixmargin.mixture.structures import COVARIANCE_TYPES, MCLUST_NAMES, SKLEARN_NAMES, Structure
@@ -22,6 +22,10 @@ from mixmargin.validation import check_rows, check_weights
 
 #: The default range ends here at first, and is widened by a third at a time up to the limit.
 _FIRST_LIMIT, _LAST_LIMIT = 9, 64
+#: Before the widening ends, rough fits of these sizes must show nothing better.
+_FAR_SIZES = (20, 40, 64)
+#: A type that has collapsed at this many sizes in a row is left out of the widening.
+_LAST_CHANCES = 3
 #: The most candidates that get a second, harder search for being the best or next to it.
 _MOST_REFINED = 4
 
@@ -32,7 +36,8 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
     Parameters
     ----------
     n_components : iterable of int or None, default=None
-        The sizes to try. None tries 1 to 9, and goes on (up to 64) while the best lies at the edge.
+        The sizes to try. None tries 1 to 9, and goes on (up to 64) while the best lies at the edge
+        or a rough fit of a much larger size is better.
     covariance_types : iterable of str, or "all", default=("full", "tied", "diag", "spherical")
         Any that `GaussianMixture` takes. "all" is mclust's fourteen.
     criterion : {"bic", "aic", "icl", "heldout", "silhouette", "elbow"}, default="bic"
@@ -83,9 +88,7 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         best = GaussianMixture(**{name: getattr(self, name) for name in options})
         best._check_all_options()
         rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=2)
-        weights = check_weights(sample_weight, len(rows))
-        if weights is not None and (mean := weights[weights > 0].mean()) < 1:
-            weights = weights / mean  # Read as counts, they would leave the criteria next to no evidence.
+        weights = as_counts(check_weights(sample_weight, len(rows)))
         require_rows(len(rows), sizes[0] if sizes else 1)
         sizes = [K for K in sizes if len(rows) >= K]
         full = any(Structure.named(kind).full for kind in kinds)
@@ -99,7 +102,7 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
             space = Workspace.of(rows, weights, team, merge=True)
             floor, random = best._floor(space.data), check_seed(self.random_state)
             candidates = Candidates(space, kinds, floor, self.criterion, random)
-            sizes = _add_all(candidates, sizes, space.data.n_rows, report)
+            sizes = _add_all(candidates, kinds, sizes, space.data.n_rows, report)
             kind, K = _refine_leaders(candidates, sizes)
             best.set_params(n_components=K, covariance_type=kind)
             fit = candidates.fit_of(kind, K).climb
@@ -173,17 +176,23 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         return checked
 
 
-def _add_all(candidates: Candidates, sizes: list[int], n_rows: int, report: Report) -> list[int]:
+def _add_all(
+    candidates: Candidates, kinds: list[str], sizes: list[int], n_rows: int, report: Report
+) -> list[int]:
     """Fit the given sizes, or else as many as it takes to leave the best inside the range."""
     limit = 0 if sizes else max(1, min(_LAST_LIMIT, n_rows // 2))
     sizes = sizes or list(range(1, min(_FIRST_LIMIT, limit) + 1))
     done = 0
     while done < len(sizes):
         report(done / len(sizes), f"{sizes[done]} components")
-        candidates.add(sizes[done])
+        candidates.add(sizes[done], kinds)
         done += 1
-        if done == len(sizes) and done < limit and candidates.best()[1] >= done - 1:
-            sizes += range(done + 1, min(done + done // 3, limit) + 1)
+        if done == len(sizes) and done < limit:
+            kinds = candidates.still_sound(range(done - _LAST_CHANCES + 1, done + 1)) or kinds
+            # Groups on a lattice repay no further component until nearly each has its own.
+            ahead = (K for K in _FAR_SIZES if 1.5 * done < K <= limit)
+            if candidates.best()[1] >= done - 1 or any(candidates.promises(K, kinds) for K in ahead):
+                sizes += range(done + 1, min(done + done // 3, limit) + 1)
     return sizes
 
 

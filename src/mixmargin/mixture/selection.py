@@ -48,8 +48,11 @@ def folds(space: Workspace, random: np.random.Generator) -> list[tuple[Workspace
     numbers, pairs = random.permutation(n) % _FOLDS, []
     for fold in range(min(_FOLDS, -(-_ENOUGH_HELD_OUT * _FOLDS // n))):
         out = numbers == fold
+        for column in np.flatnonzero(np.isnan(sample.X[~out]).all(axis=0)):
+            out &= np.isnan(sample.X[:, column])  # A column's only values must stay, or it cannot be fitted.
         training = Workspace.of(sample.X[~out], sample.weights[~out], team, merge=False)
-        pairs.append((training, mixture_data(sample.X[out], sample.weights[out], team)))
+        if out.any():
+            pairs.append((training, mixture_data(sample.X[out], sample.weights[out], team)))
     return pairs
 
 

@@ -72,11 +72,11 @@ def temper(moments: Moments, n_rows: int) -> Moments:
 class Seeder:
     """Draws k-means starts from a sample, measuring distance in one way."""
 
-    def __init__(self, sample: Sample, origin: Floats, metric: Floats) -> None:
-        self._sample, self._origin, self.metric = sample, origin, metric
-        centred = np.nan_to_num(sample.X - origin, copy=False)
+    def __init__(self, space: Workspace, sample: Sample, metric: Floats) -> None:
+        self._origin, self._signs, self.metric = space.data.column_moments()[0], space.signs, metric
+        centred = np.nan_to_num(sample.X - self._origin, copy=False)
         Z = centred * metric if metric.ndim == 1 else centred @ metric.T
-        self._rows: ClusterSample = cluster_sample(Z, sample.weights, sample.team)
+        self._rows: ClusterSample = cluster_sample(Z * self._signs, sample.weights, sample.team)
 
     def centres(self, K: int, random: np.random.Generator, effort: int = 1) -> Floats:
         """Return centres by k-means++ (effort 0), then Lloyd's steps (1), then breathing (2)."""
@@ -84,6 +84,7 @@ class Seeder:
         if effort > 0:
             solution = settle(self._rows, centres)
             centres = (breathe(self._rows, solution, random) if effort > 1 else solution).centres
+        centres = centres * self._signs
         if self.metric.ndim == 1:
             return self._origin + centres / self.metric
         return self._origin + np.linalg.solve(self.metric, centres.T).T
@@ -119,7 +120,7 @@ def automatic_starts(
     kinds = [(other, 1), ("stretched", 1), ("standardised", 1), (own, 0), ("stretched", 0), (other, 0)]
     for units, effort in chain([(own, 2 if K > _FEW else 1)], cycle(kinds)):
         if units not in seeders or units == "stretched":
-            seeders[units] = Seeder(sample, origin, metric_of(units))
+            seeders[units] = Seeder(space, sample, metric_of(units))
         centres = seeders[units].centres(K, random, effort)
         moments = nearest(sample.data, centres, seeders[units].metric, full=full)
         yield f"{_EFFORTS[effort]}, {units}", temper(moments, sample.data.n_rows)
@@ -131,7 +132,7 @@ def kmeans_starts(
     """Yield scikit-learn's "kmeans" starts or, unless `settled`, its "k-means++" starts."""
     sample = space.sample(max(_KMEANS_ROWS, _KMEANS_ROWS_EACH * K))
     metric = np.full(len(space.scales), 1 / space.scales.max())
-    seeder = Seeder(sample, space.data.column_moments()[0], metric)
+    seeder = Seeder(space, sample, metric)
     while True:
         centres = seeder.centres(K, random, effort=settled)
         yield nearest(space.data, centres, metric, full=full) if settled else at_points(centres, full=full)

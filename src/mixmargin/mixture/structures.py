@@ -27,7 +27,7 @@ COVARIANCE_TYPES = (*SKLEARN_NAMES, *MCLUST_NAMES)
 
 #: Sweeps from the previous covariances, and from none.
 _WARM_SWEEPS, _COLD_SWEEPS = 2, 10
-_EPSILON, _TINY = 2.0**-52, 1e-150
+_EPSILON, _TINY = 2.0**-52, 1e-300
 
 
 @dataclass(frozen=True)

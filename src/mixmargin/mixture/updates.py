@@ -1,7 +1,7 @@
 """EM outside a fit: the moments for one M step by hand, and a step on a batch of a stream."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mixmargin.mixture.starts import moments_from
 
 #: EM steps on each batch. After the first, they only revise the batch's own responsibilities.
 _BATCH_STEPS = 3
+_REFIT_GROWTH = 1.25
 #: Overlap is the entropy of the responsibilities per row, on this many rows drawn from the mixture.
 _OVERLAP_ROWS = 256
 _DISCOUNT_PER_NAT, _MOST_DISCOUNT, _ROWS_PER_COLUMN = 10, 4, 10
@@ -47,6 +48,30 @@ def moments_given(X: Floats, shares: Floats, current: Gaussians | None, team: Te
     alone = [Gaussians(*(field[k : k + 1] for field in current)) for k in range(shares.shape[1])]
     rows = (mixture_data(X, share.copy(), team) for share in shares.T)
     return join(*(data.expected_moments(one, full=full) for data, one in zip(rows, alone, strict=True)))
+
+
+class EarlyRows(NamedTuple):
+    """The first rows of a stream. They are kept until there are enough to show where the groups lie."""
+
+    X: Floats
+    weights: Floats
+    #: How many there were at the last whole fit.
+    n_fitted: int
+
+    @classmethod
+    def none(cls, d: int) -> "EarlyRows":
+        """Return the rows before the first batch."""
+        return cls(np.empty((0, d)), np.empty(0), 0)
+
+    def extended(self, X: Floats, weights: Floats | None) -> "EarlyRows":
+        """Return these rows and a batch."""
+        weights = np.concatenate([self.weights, np.ones(len(X)) if weights is None else weights])
+        return EarlyRows(np.concatenate([self.X, X]), weights, self.n_fitted)
+
+    @property
+    def have_grown(self) -> bool:
+        """Whether another whole fit is due."""
+        return len(self.X) >= _REFIT_GROWTH * self.n_fitted
 
 
 class _WithPast:

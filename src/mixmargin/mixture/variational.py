@@ -52,15 +52,28 @@ def expected_log_weights(concentration: Floats, mean_precision: Floats, freedom:
     return log_weights + (log_det - d / mean_precision) / 2
 
 
+def _hidden_entropy(moments: Moments, gaussians: Gaussians) -> float:
+    """Return the entropy of the labels and the missing cells together, after an E step from `gaussians`.
+
+    It is the log-likelihood of what was seen, less the expected log-likelihood of the completed rows.
+    """
+    log_peaks, means, W = gaussians
+    scatters = moments.covariances + outer_squares(moments.means - means, moments.covariances)
+    distances = (W * scatters * W).sum(axis=1) if W.ndim == 2 else (W @ scatters * W).sum(axis=(1, 2))
+    return moments.log_likelihood - float(moments.counts @ (log_peaks - distances / 2))
+
+
 class VariationalBayes:
     """Turns moments into the posterior that raises the evidence bound most."""
 
-    def __init__(self, structure: Structure, floor: Floor, prior: Prior) -> None:
-        self.structure, self.prior, self.full = structure, prior, structure.full
+    def __init__(self, structure: Structure, floor: Floor, prior: Prior, *, gaps: bool) -> None:
+        self.structure, self.prior, self.full, self._gaps = structure, prior, structure.full, gaps
         self.floor = floor.level() if structure.shape == "I" else floor
 
     def maximize(self, moments: Moments, previous: Posterior | None = None) -> Posterior:
         """Take the M step."""
+        if self._gaps and previous is not None:
+            moments = moments._replace(entropy=_hidden_entropy(moments, previous.gaussians))
         prior, (counts, centres, scatters) = self.prior, moments[:3]
         K, d = centres.shape
         mean_precision, offsets = prior.mean_precision + counts, centres - prior.mean
@@ -93,7 +106,7 @@ class VariationalBayes:
         return mixture.moments
 
     def objective(self, moments: Moments, updated: Posterior) -> float:
-        """Return the bound after the M step: the responsibilities' entropy and the log normalisers."""
+        """Return the bound after the M step: the entropy of what is hidden, and the log normalisers."""
         freedom, concentration, d = updated.degrees_of_freedom, updated.concentration, updated.means.shape[1]
         log_dets = np.log(diagonals(updated.gaussians.whiteners)).sum(axis=1) + d / 2 * np.log(2 / freedom)
         wisharts = freedom @ log_dets + gammaln((freedom - np.arange(d)[:, None]) / 2).sum()
@@ -101,4 +114,6 @@ class VariationalBayes:
             weights = betaln(*concentration).sum()
         else:
             weights = gammaln(concentration).sum() - gammaln(concentration.sum())
-        return float(moments.entropy + wisharts + weights - d / 2 * np.log(updated.mean_precision).sum())
+        return float(
+            updated.moments.entropy + wisharts + weights - d / 2 * np.log(updated.mean_precision).sum()
+        )

@@ -1,6 +1,7 @@
 """The rows of one fit, with the samples that its starts and its search draw from them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from mixmargin.backends import MixtureData, Team, distinct_rows, mixture_data
 #: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
 _ALWAYS_MERGED, _PROBE_ROWS, _WORTH_MERGING = 1 << 21, 1 << 18, 0.9
 _CHEAP_COPY = 1 << 20
+#: A column's tails are compared on this many rows, and are equal but for this part of its deviation.
+_TAIL_ROWS, _SYMMETRIC = 1000, 1e-4
 
 
 class Sample:
@@ -53,11 +56,18 @@ class Workspace:
             raise ValueError(f"column {empty.argmax()} of X is NaN in every row; drop it")
         return cls(data, team, n_duplicates)
 
-    @property
+    @cached_property
     def scales(self) -> Floats:
         """Each column's standard deviation, or 1 if it is constant."""
         variances = self.data.column_moments()[1]
         return np.sqrt(np.where(variances > 0, variances, 1))
+
+    @cached_property
+    def signs(self) -> Floats:
+        """Which way each column's longer tail points. A search that follows it is blind to negation."""
+        offsets = self.sample(_TAIL_ROWS).X - self.data.column_moments()[0]
+        lean = np.fmax.reduce(offsets) + np.fmin.reduce(offsets)
+        return np.where(lean < -_SYMMETRIC * self.scales, -1.0, 1.0)
 
     def sample(self, size: int) -> Sample:
         """Return at most `size` rows that stand for all. A size near that of the data gives all of it."""
