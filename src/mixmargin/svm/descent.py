@@ -90,7 +90,7 @@ class Descent:
         part, values = variables.take(block), padded_block(self.gram, rows[block])
         checkpoint = self._settings.team.checkpoint
         # Stop about when an interior-point solve would have been cheaper.
-        affordable = max(4 * MIN_ENTRANTS, _INTERIOR_WORK * len(block) // _PIVOT_WORK // 4)
+        affordable = max(2 * MIN_ENTRANTS, _INTERIOR_WORK * len(block) // _PIVOT_WORK // 6)
         steps, entries = passes.pivot(
             values, *part, goal, min(affordable, self._steps_for(len(block))), checkpoint
         )

@@ -21,13 +21,14 @@ from mixmargin.svm.dual import Dual
 from mixmargin.svm.lagrangian import LinearProblem, Plane, proximal_steps
 from mixmargin.svm.solver import AIM, EPSILON, Settings, Solution
 
-#: sigma starts at this multiple of the bounds, but at most at this over a row's mean squared norm,
+#: sigma starts at the size of the bounds, but at most at this over a row's mean squared norm,
 #: since beta inherits sigma times the rounding error of a score.
-FIRST_SIGMA, _FIRST_SIGMA_BY_NORM = 1.0, 1e6
+_FIRST_SIGMA_BY_NORM = 1e6
 #: The sample, and the rows near its margin, as multiples of (n d)^(2/3).
 SAMPLE, NEAR = 0.8, 1.5
 #: The sample is solved to this share of the targets' size.
 ROUGH = 0.3
+#: Fewer rows than this are solved whole.
 MIN_SCREENED = 6000
 #: Rows of each sign, per column, that a reduced problem keeps at least.
 _LEAST_PER_SIGN = 10
@@ -64,7 +65,7 @@ class NewtonMethod:
             self._weights, sigma = np.ones(len(bounds)), sigma / 1e3
         else:
             self._weights = bounds / bounds.mean()
-            sigma = min(sigma, FIRST_SIGMA * bounds.mean() / (self._target_size or 1.0))
+            sigma = min(sigma, bounds.mean() / (self._target_size or 1.0))
         self._plane, self._coefficients = Plane(np.zeros(self._design.width), sigma), self._posed.start.copy()
         self._sums = np.bincount(self._posed.groups, self._posed.start) * float(not self._posed.is_conic)
         if self._posed.is_conic and self._coefficients.any():

@@ -8,7 +8,7 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.simd import compiled, inlined, item
 
 #: Steps are this much longer than exact ones, which about halves the epochs.
-_OVER_RELAXATION = 1.5
+_OVER_RELAXATION = 1.7
 #: The weight of the penalty on sum(beta), as a share of a row's mean squared norm.
 _PENALTY = 0.01
 #: Entries that one compiled call reads: about 50 ms.
