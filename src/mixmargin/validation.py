@@ -10,9 +10,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
-from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
-
-__all__ = ["check_choice", "check_flag", "check_integer", "check_real", "check_rows", "check_weights"]
 
 
 def check_rows(
