@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from matplotlib.figure import Figure
 
 from mixmargin import explain, kernels
 
@@ -266,3 +267,11 @@ def test_a_formula_keeps_its_value_whether_or_not_it_is_standard(formula, value)
 def test_eigenvalues_come_from_the_characteristic_polynomial_and_without_noise():
     assert "det(lambda*I - K) = lambda^2 - 2*lambda - 3 = 0" in words(explain.kernel(gram=[[1, 2], [2, 1]]))
     assert explain.kernel("x*z^2", points=[1, 2, 3]).eigenvalues[1] == 0
+
+
+def test_a_formulas_picture_is_its_decision_function():
+    lift = "(min(x, 1)^2, exp(-|x|)) if x < 2 else (pi, max(x, 3) / 2)"
+    curve = explain.svm([0, 1, 3], [1, -1, 1], feature_map=lift)
+    x, f = curve.plot(ax=Figure().add_subplot()).lines[0].get_data()
+    images = np.where(x < 2, [np.minimum(x, 1) ** 2, np.exp(-abs(x))], [0 * x + np.pi, np.maximum(x, 3) / 2])
+    assert f == pytest.approx(curve.w @ images + curve.b)

@@ -21,6 +21,7 @@ _LARGEST = 1e100
 #: A base with more bits than this goes on as a float, so that nested powers stay quick.
 _MOST_BITS = 200
 _FLOAT_DIGITS = 20
+_EXACT = np.dtype(object)
 #: What stands before a product sign that was left out, as in 2x1, x1x2, 0.5|x| and sqrt(2)x1.
 _UNWRITTEN_PRODUCT = re.compile(r"((?<![\w.])[\d.]+|[xz]\d|\))(?=[xz(]|norm|sqrt|exp)")
 
@@ -55,17 +56,23 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_ELEMENTARY = ("sqrt", "exp", "log", "sin", "cos", "tanh")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{
-        name: np.frompyfunc(getattr(sympy, name), 1, 1)
-        for name in ["sqrt", "exp", "log", "sin", "cos", "tanh"]
-    },
+    **{name: np.frompyfunc(getattr(sympy, name), 1, 1) for name in _ELEMENTARY},
     "abs": abs,
     "norm": _norm,
     "dot": operator.matmul,
     "sum": lambda vector: vector.sum(),
     "min": lambda *vectors: sympy.Min(*np.concatenate(vectors)),
     "max": lambda *vectors: sympy.Max(*np.concatenate(vectors)),
+}
+#: The same in floating point, which is many times quicker.
+_IN_FLOATS: dict[str | type, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in _ELEMENTARY},
+    ast.Pow: np.power,
+    "norm": np.linalg.norm,
+    "min": lambda *vectors: np.concatenate(vectors).min(),
+    "max": lambda *vectors: np.concatenate(vectors).max(),
 }
 _GRAMMAR = f"numbers, + - * / ^, x.z, |x|, 'a if c < d else b', pi and {', '.join(_FUNCTIONS)}"
 
@@ -87,14 +94,15 @@ class Formula:
             raise ValueError(f"cannot read the formula {text!r}; it may use {_GRAMMAR}") from None
 
     def __call__(self, *points: Numbers) -> Numbers:
-        """Return the formula's values as a vector of SymPy expressions."""
-        names = {"pi": _vector(sympy.pi), "e": _vector(sympy.E)}
+        """Return the formula's values as a vector: of floats for arrays of floats, or else of SymPy."""
+        kind = np.result_type(*points)
+        names = {"pi": _vector(sympy.pi, kind), "e": _vector(sympy.E, kind)}
         for letter, point in zip(self._letters, points, strict=True):
-            names[letter] = _vector(np.asarray(point, dtype=object) * sympy.S.One)
+            names[letter] = point * sympy.S.One if kind == _EXACT else point
             for number, coordinate in enumerate(names[letter], 1):
-                names[f"{letter}{number}"] = names[f"{letter}_{number}"] = _vector(coordinate)
+                names[f"{letter}{number}"] = names[f"{letter}_{number}"] = _vector(coordinate, kind)
         try:
-            return self._evaluate(self._tree, names)
+            return self._evaluate(self._tree, names, kind)
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise ValueError(f"cannot work out the formula {self.text!r}: {error}") from None
 
@@ -102,48 +110,50 @@ class Formula:
         """Return the formula in x.z and |x - z|, or None if it uses the points in some other way."""
         source = re.sub(r"\b(x\.z\b|z\.x\b|dot\((x, z|z, x)\))", "_product", ast.unparse(self._tree))
         source = re.sub(r"\bnorm\((x - z|z - x)\)", "_distance", source)
-        names = {"_product": _vector(product), "_distance": _vector(distance)}
+        names = {"_product": _vector(product, _EXACT), "_distance": _vector(distance, _EXACT)}
         try:
-            return self._evaluate(ast.parse(source, mode="eval").body, names).item()
+            return self._evaluate(ast.parse(source, mode="eval").body, names, _EXACT).item()
         except (ValueError, TypeError, ArithmeticError, RecursionError):
             return None
 
-    def _evaluate(self, node: ast.expr, names: dict[str, Numbers]) -> Numbers:
+    def _evaluate(self, node: ast.expr, names: dict[str, Numbers], kind: np.dtype[Any]) -> Numbers:
         """Return a node's value. Checking every one keeps a tower of powers from ever growing."""
-        values = _vector(self._apply(node, names))
-        for value in values:
+        values = _vector(self._apply(node, names, kind), kind)
+        for value in values if kind == _EXACT else ():
             if value.is_number and not (value.is_real and abs(value) < _LARGEST):
                 raise ValueError(f"{ast.unparse(node)} is undefined or too large at one of the points")
         return values
 
-    def _apply(self, node: ast.expr, names: dict[str, Numbers]) -> Any:
+    def _apply(self, node: ast.expr, names: dict[str, Numbers], kind: np.dtype[Any]) -> Any:
         def each(*nodes: ast.expr) -> list[Numbers]:
-            return [self._evaluate(child, names) for child in nodes]
+            return [self._evaluate(child, names, kind) for child in nodes]
+
+        quicker = {} if kind == _EXACT else _IN_FLOATS
 
         match node:
             case ast.Constant(value=int() | float() as value):
-                return read_number(value, "it") * sympy.S.One
+                return read_number(value, "it") * sympy.S.One if kind == _EXACT else value
             case ast.Name(id=name) if name in names:
                 return names[name]
             case ast.Name(id=name):
                 known = ", ".join(key for key in names if "_" not in key)
                 raise ValueError(f"{name} is unknown; the names are {known}")
             case ast.Attribute(value=left, attr=name) if name in names:
-                return self._evaluate(left, names) @ names[name]
+                return each(left)[0] @ names[name]
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](*each(operand))
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](*each(left, right))
+                return quicker.get(type(op), _OPERATORS[type(op)])(*each(left, right))
             case ast.Call(ast.Name(id=name), arguments, []) if name in _FUNCTIONS:
                 if name not in ("min", "max") and len(arguments) != 1 + (name == "dot"):
                     raise ValueError(f"{name} has the wrong number of arguments")
-                return _FUNCTIONS[name](*each(*arguments))
+                return quicker.get(name, _FUNCTIONS[name])(*each(*arguments))
             case ast.Tuple(parts) | ast.List(parts) if parts:
                 return np.concatenate(each(*parts))
             case ast.IfExp(ast.Compare(left, [op], [right]), yes, no) if type(op) in _OPERATORS:
-                return self._evaluate(yes if _OPERATORS[type(op)](*each(left, right)).all() else no, names)
+                return each(yes if _OPERATORS[type(op)](*each(left, right)).all() else no)[0]
         raise ValueError(f"{ast.unparse(node)} is not allowed; a formula may use {_GRAMMAR}")
 
 
-def _vector(values: Any) -> Numbers:
-    return np.atleast_1d(np.asarray(values, dtype=object))
+def _vector(values: Any, kind: np.dtype[Any]) -> Numbers:
+    return np.atleast_1d(np.asarray(values, dtype=kind))

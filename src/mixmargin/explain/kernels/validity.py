@@ -13,6 +13,8 @@ from mixmargin.kernels import check_kernel
 
 #: Nobody solves the characteristic equation of a larger matrix by hand.
 _MOST_IN_POLYNOMIAL = 4
+#: Rounding could have given the wrong sign to an eigenvalue below this share of the largest.
+_DOUBTFUL = 1e-12
 _V = r"\mathbf{v}"
 _FORM = rf"{_V}^{{\top}} K\,{_V}"
 
@@ -33,14 +35,16 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
 
     page.step("The eigenvalue test")
     eigenvalues, psd = check.eigenvalues, check.psd
-    if is_exact:
-        coefficients = tidied(sympy.Matrix((gram + gram.T) / 2).charpoly().all_coeffs())
+    if is_exact and abs(eigenvalues[0]) <= _DOUBTFUL * abs(eigenvalues).max():
         # By Descartes' rule, no root is negative just if the signs alternate.
-        psd = all(coefficient * (-1) ** k >= 0 for k, coefficient in enumerate(coefficients))
-        determinant = tidy(sympy.Matrix(gram).det())
+        psd = all(c * (-1) ** k >= 0 for k, c in enumerate(_characteristic((gram + gram.T) / 2)))
+    elif is_exact:
+        psd = bool(eigenvalues[0] > 0)
     cleaned = denoise(eigenvalues, abs(eigenvalues).max() / 100)
     eigenvalues = cleaned if psd else np.r_[eigenvalues[0], cleaned[1:]]
-    if not is_exact:
+    if is_exact:
+        determinant = tidy(sympy.Matrix(gram).det("domain-ge"))
+    else:
         determinant = math.prod(eigenvalues.tolist()) if symmetric else float(np.linalg.det(floats(gram)))
     page.say(
         rf"For dot products, ${_FORM}$ is the squared length of $\sum_i v_i\,\phi(\mathbf{{x}}_i)$. It "
@@ -49,7 +53,7 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
         * (not symmetric)
     )
     if is_exact and symmetric and (n := len(gram)) <= _MOST_IN_POLYNOMIAL:
-        terms = ((coefficient, monomial([r"\lambda"], [n - k])) for k, coefficient in enumerate(coefficients))
+        terms = ((c, monomial([r"\lambda"], [n - k])) for k, c in enumerate(_characteristic(gram)))
         page.show(rf"\det(\lambda\*I - K) = {page.combination(terms, page.given)} = 0")
     page.show(rf"\text{{eigenvalues}} = {page.vector(eigenvalues)}", rf"\det K = {page.given(determinant)}")
     values = {"gram": gram, "symmetric": symmetric, "eigenvalues": eigenvalues, "determinant": determinant}
@@ -79,3 +83,8 @@ def write_tests(page: Page, gram: Numbers, probe: Numbers | None, *, is_proven: 
             "proof: a kernel has to pass on every set of points."
         )
     return values | {"psd": psd, "valid": symmetric and psd}
+
+
+def _characteristic(matrix: Numbers) -> Numbers:
+    """Return the coefficients of det(t I - matrix), the highest power's first."""
+    return tidied(sympy.Matrix(matrix).charpoly().all_coeffs())
