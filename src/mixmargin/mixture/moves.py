@@ -30,8 +30,6 @@ _TRIAL_STEPS = 6
 #: Up to this many columns, a diagonal model too is split along an oblique axis.
 _OBLIQUE_COLUMNS = 64
 _MOST_PAIRS = 24
-#: EM wins back much of what a merge costs, but seldom if that is this many times what the split gains.
-_MOST_COST = 8
 #: A row strays if its log density is below the mean by this much, and so many of a Gaussian's deviations.
 _STRAY_NATS, _STRAY_DEVIATIONS = 8, 4
 _LEAST_STRAY_LOSS = 3e-4
@@ -69,20 +67,23 @@ def rearrange(
     return join(*parts)
 
 
-def best_first(mixture: Mixture, merges: Merges, splits: Splits, *, long_shots: bool) -> Iterator[Moments]:
-    """Yield the moves that merge one pair and split a third component, the most promising first."""
+def best_first(mixture: Mixture, merges: Merges, splits: Splits, odds: float) -> Iterator[Moments]:
+    """Yield the moves that merge one pair and split a third component, the most promising first.
+
+    EM wins back much of what a merge costs, so that may be up to `odds` times what the split gains.
+    """
     worth = splits.gains - merges.costs[:, None]
     for position in np.argsort(-worth.round(9), axis=None, kind="stable").tolist():
         pair, k = divmod(position, len(splits.gains))
         merge = int(merges.first[pair]), int(merges.second[pair])
-        if k not in merge and (long_shots or merges.costs[pair] <= _MOST_COST * splits.gains[k]):
+        if k not in merge and (odds == np.inf or merges.costs[pair] <= odds * splits.gains[k]):
             yield rearrange(mixture, merge, (splits, k))
 
 
-def make_room(mixture: Mixture, merges: Merges, gain: float) -> Moments | None:
-    """Merge the cheapest pair, unless that costs far more than a new component would gain."""
+def make_room(mixture: Mixture, merges: Merges, budget: float) -> Moments | None:
+    """Merge the cheapest pair, unless that costs more than the budget."""
     pair = merges.costs.round(9).argmin()
-    if merges.costs[pair] > _MOST_COST * gain:
+    if merges.costs[pair] > budget:
         return None
     return rearrange(mixture, (int(merges.first[pair]), int(merges.second[pair])))
 

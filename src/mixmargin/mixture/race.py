@@ -48,6 +48,9 @@ _FEW_ROWS, _MANY_COLUMNS = 3000, 6
 _WIDE, _ROWS_PER_COLUMN = 16, 10
 _HEAT_STEPS, _MOST_STEPS = 12, 200
 _MOST_MOVES = 40
+#: A move is tried if its merge costs at most this many times what its split gains: as a rule, and where
+#: the groups are so plain that EM can win back little.
+_ODDS, _PLAIN_ODDS = 8.0, 2.0
 #: Moves are screened on a sample this many times smaller than the final's. The leader gets a few steps
 #: there, and a move may trail it by the sampling error.
 _WORTH_SCREENING, _BAR_STEPS, _SAMPLING_ERROR = 3, 4, 5e-3
@@ -68,7 +71,7 @@ class Race:
         self._heat, self._scout, self._final = map(space.sample, sample_sizes(K, d, model.full))
         self._effort = _THOROUGH if n <= _FEW_ROWS or d >= _MANY_COLUMNS else _QUICK
         self._short_of_rows = model.full and d >= _WIDE and n < _ROWS_PER_COLUMN * K * d
-        self._long_shots = False
+        self._odds = _ODDS
         self._finishers: list[Entry] = []
         #: Every run so far.
         self.record: list[Start] = []
@@ -126,9 +129,11 @@ class Race:
             if len(heats) == _QUICK.starts and all(entry.is_mostly_collapsed for entry in heats):
                 self._effort = _QUICK  # Columns are constant within groups, and steps on the floor are dear.
                 break
-        # Steps on few rows are cheap, and where no groups are plain the ranking of moves is a poor guide.
-        few = self._space.data.n_rows <= _FEW_ROWS
-        self._long_shots = few and self._effort is _THOROUGH and not _are_conclusive(heats, _THOROUGH.clear)
+        if _are_conclusive(heats, self._effort.clear):
+            self._odds = _PLAIN_ODDS
+            return [next(distinct(heats))]
+        if self._space.data.n_rows <= _FEW_ROWS and self._effort is _THOROUGH:
+            self._odds = np.inf  # Steps are cheap here, and the ranking of moves is a poor guide.
         return heats
 
     def _is_futile(self, heats: list[Entry]) -> bool:
@@ -151,22 +156,23 @@ class Race:
         return best.mixture
 
     def _moves(self, mixture: Mixture) -> Iterator[Mixture]:
-        sample, model = self._scout, self._model
-        strays = moves.strays(sample, mixture)
-        if self._K == 2 and strays is None:
-            return
-        merges = moves.cheap_merges(sample, model, mixture)
-        if strays is not None and (merged := moves.make_room(mixture, merges, strays[1])) is not None:
-            yield model.maximize(join(merged, strays[0]))
-        for way in moves.WAYS[: self._effort.ways if self._K > 2 else 0]:
-            splits = moves.try_splits(
-                sample, model, mixture, way, self._space.signs * self._space.scales, self._random
-            )
-            ranked = moves.best_first(mixture, merges, splits, long_shots=self._long_shots)
-            promising = list(islice(ranked, self._effort.moves))
-            if not promising:
-                return
-            yield from map(model.maximize, promising)
+        sample, model, units = self._scout, self._model, self._space.signs * self._space.scales
+        merges = None
+        if self._K > 2:
+            merges = moves.cheap_merges(sample, model, mixture)
+            for way in moves.WAYS[: self._effort.ways]:
+                splits = moves.try_splits(sample, model, mixture, way, units, self._random)
+                promising = list(
+                    islice(moves.best_first(mixture, merges, splits, self._odds), self._effort.moves)
+                )
+                if not promising:
+                    break
+                yield from map(model.maximize, promising)
+        if strays := moves.strays(sample, mixture):
+            newcomer, loss = strays
+            merges = merges or moves.cheap_merges(sample, model, mixture)
+            if merged := moves.make_room(mixture, merges, _ODDS * loss):
+                yield model.maximize(join(merged, newcomer))
 
     def _screened_moves(self, best: Entry) -> Iterator[Mixture]:
         """Yield the moves from a fit, less those that clearly lose on a much smaller sample."""
