@@ -39,10 +39,12 @@ def test_the_nu_forms_bear_one_huge_column(model, scale):
     assert_allclose(decide(X * [scale, 1, 1]), expected, atol=1e-4)
 
 
-def test_a_tube_that_closes_interpolates_tiny_targets():
-    X, _ = two_clouds(200, 3, 2)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", [NuSVR(gamma=1), SVR(gamma=1, epsilon=0)])
+def test_a_tube_that_closes_interpolates_tiny_targets(model, seed):
+    X, _ = two_clouds(200, 3, 2, seed)
     y = 1e-7 * np.sin(X.sum(axis=1))
-    assert_allclose(NuSVR(gamma=1).fit(X, y).predict(X), y, atol=1e-10)
+    assert_allclose(model.fit(X, y).predict(X), y, atol=1e-10)
 
 
 @pytest.mark.parametrize("model", [SVR(C=1e6), NuSVR(C=1e6)])

@@ -18,7 +18,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import svm as passes
 from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
-from mixmargin.svm.solver import Settings
+from mixmargin.svm.solver import SMALL, Settings
 
 #: A block is a sixteenth of the variables, within these limits, so that its own kernel values do not
 #: outweigh the update that follows it.
@@ -63,6 +63,7 @@ class Descent:
         #: Set when an exact round is due, which float32 scores would mislead.
         self.needs_float64 = False
         self._settings = settings
+        self._patience = 0 if dual.n_rows <= SMALL else PATIENCE  # A small problem ends exactly anyway.
         self._shares_rows = 10 * dual.n_rows < 9 * len(dual.rows)
         # A block may take a quarter of the cache.
         self._max_whole = math.isqrt(
@@ -189,7 +190,7 @@ class Descent:
         return n_moved, free[:n_free], float(changes @ (before + variables.scores[moved])) / 2
 
     def _charge(self, work: float) -> None:
-        if self.steps > PATIENCE * self._n_support:
+        if self.steps > self._patience * self._n_support:
             self._credit += work
 
     def _try_exact_round(self, rows: Integers, variables: Variables, seen: Survey, goal: float) -> bool:
@@ -210,6 +211,7 @@ class Descent:
             self._accept(rows, variables, np.arange(len(rows)), found)
             self.steps = int(min(self.steps + steps, self._settings.max_steps))
             self._pivot_work, self._exact_rate = -_INTERIOR_WORK * n_rows**3 / 2, math.inf
+            self._pause = 0  # The coefficients may have grown past what rounding allows.
         elif size == len(rows):
             self.solve_exactly(rows, variables, np.arange(size), goal / 2)
         else:

@@ -39,6 +39,8 @@ class Dual:
         Was taken off the targets, and is to be added to the intercept.
     is_balanced : bool
         All of beta sums to zero, so that moving the origin of the feature space changes nothing.
+    max_push : float
+        How far the margin can be widened: a regression's tube cannot close by more than epsilon.
     start_scores : ndarray or None
         The scores at `start`, where an earlier solve has them.
     """
@@ -53,6 +55,7 @@ class Dual:
     shift: float = 0.0
     is_balanced: bool = True
     start_scores: Floats | None = None
+    max_push: float = np.inf
 
     @cached_property
     def n_groups(self) -> int:

@@ -44,7 +44,16 @@ def regression(rows: Integers, y: Floats, weights: Floats, C: float, epsilon: fl
     rows, signs, targets, unit, shift = _both_edges(rows, y)
     unit = max(unit, min(1.0, 1e-6 * epsilon))  # Finer detail would be lost in the rounding of y - epsilon.
     box = _box(signs, C * weights.repeat(2))
-    return Dual(rows, targets - epsilon * signs, *box, _one_group(rows), np.zeros(len(rows)), unit, shift)
+    return Dual(
+        rows,
+        targets - epsilon * signs,
+        *box,
+        _one_group(rows),
+        np.zeros(len(rows)),
+        unit,
+        shift,
+        max_push=epsilon,
+    )
 
 
 def nu_regression(rows: Integers, y: Floats, weights: Floats, C: float, nu: float) -> Dual:

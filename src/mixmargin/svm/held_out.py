@@ -13,7 +13,6 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.svm import padded_block, smo_ladder
-from mixmargin.svm.descent import PATIENCE
 from mixmargin.svm.formulations import classification
 from mixmargin.svm.machine import HullsMeet
 from mixmargin.svm.solver import SMALL
@@ -23,6 +22,8 @@ from mixmargin.svm.trainer import Trainer
 MAX_WHOLE = 2048
 #: Small tables are solved this much more tightly, as their own fits are exact.
 _SMALL_TIGHTENING = 1e-3
+#: SMO steps for one fold's whole climb. What takes more is ill-conditioned, and needs the trainer.
+_STEPS_PER_EXAMPLE = 30
 
 
 class Fold(NamedTuple):
@@ -56,7 +57,7 @@ def held_out_values(
         gram = trainer.exact.symmetrised() if is_small else trainer.rounded
         block, scales = padded_block(gram, rows), gram.scales[rows]
         tolerance = settings.tolerance.violation * (_SMALL_TIGHTENING if is_small else 1)
-        max_steps = int(min(settings.max_steps, PATIENCE * len(rows)))
+        max_steps = int(min(settings.max_steps, _STEPS_PER_EXAMPLE * len(rows)))
 
     all_values: list[Floats] = []
     for weights, tested in folds:
@@ -67,7 +68,7 @@ def held_out_values(
             values[:] = 1.0 if balance > 0 else -1.0
             continue
         start, scores = None if guess is None else guess[kept], None
-        if is_whole:
+        if is_whole and len(finite):
             solutions, intercepts = smo_ladder(block, signs, weights, finite, tolerance, max_steps)
             noise = gram.epsilon * scales.max() * np.linalg.norm(solutions * scales, axis=1)
             n_done = int(np.cumprod(noise <= settings.tolerance.violation).sum())
@@ -75,6 +76,7 @@ def held_out_values(
             products = gram.multiply_many(tested, rows[support], solutions[:n_done, support].T)
             values[:n_done] = products.T + intercepts[:n_done, None]
             start = solutions[n_done - 1, kept] if n_done else start
+            finite = finite[: len(solutions)]  # The next fold would stall at the same C.
         for rung in range(n_done, len(penalties)):
             dual = classification(rows[kept], signs[kept], weights[kept], penalties[rung])
             if start is not None and not dual.is_hard:

@@ -145,5 +145,5 @@ class NuSVR(_BaseSVR):
         # When the tube closes, the mass that nu demands sits on both edges of the same rows, and its
         # cancelling costs digits. The same optimum is that of epsilon = 0, which needs no such mass.
         zeros = np.zeros(len(dual.rows))
-        closed = trainer.train(replace(dual, groups=zeros.astype(np.uint8), start=zeros))
+        closed = trainer.train(replace(dual, groups=zeros.astype(np.uint8), start=zeros, max_push=0.0))
         return closed if np.abs(closed.coefficients).sum() <= np.abs(dual.start).sum() else machine

@@ -11,6 +11,7 @@ from mixmargin.backends import Team
 from mixmargin.backends.svm import available_bytes
 from mixmargin.progress import Report, silent
 from mixmargin.svm.certificate import Assessment, Tolerance
+from mixmargin.svm.dual import Dual
 
 #: Problems of at most this many rows are solved to the precision of the arithmetic.
 SMALL = 500
@@ -84,7 +85,7 @@ class Method(Protocol):
         """Go to a higher precision, or tell that there is none."""
 
 
-def solve(method: Method, settings: Settings) -> Solution:
+def solve(dual: Dual, method: Method, settings: Settings) -> Solution:
     """Return the first solution that has proof, or else the best that steps and rounding allow."""
     best, fruitless, push = None, 0, 0.0
     while True:
@@ -104,5 +105,5 @@ def solve(method: Method, settings: Settings) -> Solution:
         elif fruitless or standing.violation <= 8 * standing.noise:
             # At a huge C, a margin missed by one rounding error costs more than the whole objective.
             # Aiming a little beyond the margin costs next to nothing.
-            most = min(settings.tolerance) * standing.unit / 8
+            most = min(min(settings.tolerance) * standing.unit / 8, dual.max_push)
             push = min(max(64 * standing.noise, 4 * (standing.violation - 2 * push), 16 * push), most)

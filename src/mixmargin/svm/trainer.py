@@ -94,13 +94,15 @@ class Trainer:
         return solution.standing.converged or solution.steps >= self.settings.max_steps
 
     def _by_newton(self, dual: Dual) -> Solution:
-        return solve(NewtonMethod(dual, self._X, self.settings, polish=dual.n_rows <= SMALL), self.settings)
+        return solve(
+            dual, NewtonMethod(dual, self._X, self.settings, polish=dual.n_rows <= SMALL), self.settings
+        )
 
     def _by_linear_dual(self, dual: Dual) -> Solution:
         """Try coordinate ascent, block descent and Newton's method, each as far as it applies."""
         start = dual
         if dual.is_conic and not dual.is_hard and sparse.issparse(self._X) and dual.n_rows > SMALL:
-            solution = solve(CoordinateMethod(dual, self._X, self.settings), self.settings)
+            solution = solve(dual, CoordinateMethod(dual, self._X, self.settings), self.settings)
             if self._is_settled(solution):
                 return solution
             start = dual.starting_near(solution.coefficients)
@@ -119,7 +121,7 @@ class Trainer:
         else:
             exact, quick = self.exact, self._quick
         method = KernelMethod(dual, exact, quick, self.settings, polish=is_small)
-        solution = solve(method, self.settings)
+        solution = solve(dual, method, self.settings)
         standing, largest = solution.standing, np.abs(solution.coefficients).max()
         if (
             standing.converged

@@ -71,6 +71,11 @@ def interior_point(
     # Put on its bound what is held there, and let the others restore the sums.
     at_lower, at_upper = duals > diagonal * slacks
     found = np.where(at_lower, lower, np.where(at_upper, upper, np.clip(origin + change, lower, upper)))
+    # With epsilon = 0 the two edges of a row are one, and the path ends with needless mass on both.
+    partners = _partners(lines)
+    is_moot = (groups == groups[partners]) & ((scores - scores[partners]) * np.sign(found) <= tolerance)
+    overlap = np.minimum(np.abs(found), np.abs(found[partners])) * (is_moot & (found * found[partners] < 0))
+    found -= np.sign(found) * overlap
     for member in members:
         excess, room = member @ (found - origin), member * np.minimum(found - lower, upper - found)
         if abs(excess) > room.sum():
@@ -80,14 +85,17 @@ def interior_point(
     return found if gain > 0 else origin.copy(), iteration
 
 
+def _partners(lines: Integers) -> Integers:
+    """Return for each variable the other one of its line, or itself."""
+    positions = np.arange(len(lines))
+    return np.bincount(lines, positions)[lines].astype(np.int64) - positions * (np.bincount(lines)[lines] - 1)
+
+
 def _factorise(
     block: Floats, lines: Integers, stiffness: Floats, members: Floats, lack: Floats
 ) -> Callable[[Floats], tuple[Floats, Any]] | None:
     """Return the solver of (K + diag(stiffness)) d + members' b = r with members d = lack, if K allows."""
-    positions = np.arange(len(lines))
-    partners = np.bincount(lines, positions)[lines].astype(np.int64) - positions * (
-        np.bincount(lines)[lines] - 1
-    )
+    partners = _partners(lines)
     softness = np.bincount(lines, 1 / stiffness)
     shares = 1 / stiffness / softness[lines]
     system = block.copy()

@@ -143,8 +143,10 @@ def _price(variables: tuple[Any, ...], in_basis: Floats, tally: Floats) -> tuple
     for i in range(len(scores)):
         excess = scores[i] - tally[0, groups[i]]
         movable = coefficients[i] < upper[i] if excess > 0 else coefficients[i] > lower[i]
-        if movable and worst < abs(excess) < np.inf and tally[2, groups[i]] > tally[3, groups[i]]:
-            worst, offender = abs(excess), i
+        # A variable that is no worse than the basis's own rounding would only follow that rounding.
+        excess = abs(excess) * (2 if in_basis[i] else 1)
+        if movable and worst < excess < np.inf and tally[2, groups[i]] > tally[3, groups[i]]:
+            worst, offender = excess, i
     return max(tally[2, 0] - tally[3, 0], tally[2, 1] - tally[3, 1]), offender
 
 

@@ -15,8 +15,8 @@ from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import Vector, compiled, fma, inlined, load_wide, splat, store, where
 from mixmargin.backends.cpu.svm.rows import aligned_matrix
 
-#: A curvature below this share of the largest diagonal entry counts as flat, as a negative one does.
-_FLAT = 1e-20
+#: A curvature below so many roundings of the largest diagonal entry counts as flat, as a negative one does.
+_FLAT = 2
 
 #: A block's side is a multiple of this: a wide vector of float32.
 BLOCK_MULTIPLE = simd.WIDE_BYTES // 4
@@ -79,10 +79,10 @@ def _smo(
 
     n_groups, flat, unit = 1, 0.0, 0.0
     for i in range(len(scores)):
-        n_groups, flat = max(n_groups, groups[i] + 1), max(flat, _FLAT * abs(block[i, i]))
+        n_groups, flat = max(n_groups, groups[i] + 1), max(flat, abs(block[i, i]))
         work[_DIAGONAL, i] = block[i, i]
         _set_bars(work, i, groups[i], coefficients[i], lower[i], upper[i])
-    flat = flat if flat > 0 else _FLAT
+    flat = _FLAT * float(np.finfo(block.dtype).eps) * (flat if flat > 0 else 1.0)
     high0 = high1 = -np.inf
     low0 = low1 = np.inf
     for i in range(len(scores)):
