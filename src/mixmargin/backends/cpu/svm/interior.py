@@ -21,6 +21,8 @@ from mixmargin.backends.variables import Variables
 MAX_ITERATIONS = 60
 #: Steps stop this short of the bounds.
 _TO_BOUNDARY = 0.99
+#: A step this short shows that rounding has taken over the directions.
+_STALLED = 1e-6
 #: Coefficients are kept within this multiple of the largest so far, which also makes the bounds finite.
 _TRUST = 1e4
 #: Added to the diagonal, as a share of the trace: enough to outweigh the rounding of K.
@@ -62,8 +64,12 @@ def interior_point(
             slack_steps = np.array([step, -step])
             dual_steps = (aim - duals * slack_steps) / slacks - duals
             length = 1 / max(1.0, (-slack_steps / slacks).max(), (-dual_steps / duals).max())
+            if length < _STALLED:
+                break
             reached = np.mean((slacks + length * slack_steps) * (duals + length * dual_steps))
             aim = mu * (reached / mu) ** 3 - slack_steps * dual_steps
+        if length < _STALLED:
+            break
         length *= _TO_BOUNDARY
         slacks, duals = slacks + length * slack_steps, duals + length * dual_steps
         intercepts += length * shift
