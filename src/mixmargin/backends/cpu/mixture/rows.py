@@ -36,7 +36,10 @@ class Rows:
         self.total_weight = float(len(X) if weights is None else weights.sum())
         self._X, self._weights, self._team = X, weights, team
         self.has_gaps = math.isnan(np.vdot(X, X))
-        self._complete, self._gapped = _sort_by_gaps(X) if self.has_gaps else (None, np.empty(0, np.intp))
+        self._complete: Integers | None = None
+        self._gapped: Integers = np.empty(0, np.intp)
+        if self.has_gaps:
+            self._complete, self._gapped = _sort_by_gaps(X)
         self._columns: tuple[Floats, Floats] | None = None
         self._pool: tuple[Floats, Floats, Floats] = (_NO_WEIGHTS, _NO_WEIGHTS, _NO_WEIGHTS)
         self._pool_size = 0
@@ -85,7 +88,8 @@ class Rows:
         def score(rows: slice | Integers) -> None:
             X = _read_only(self._X[rows])
             if isinstance(rows, slice):
-                score_rows(X, log_peaks, means, whiteners.reshape(K, -1, d), *[s[rows] for s in scores])
+                views = Scores._make([column[rows] for column in scores])
+                score_rows(X, log_peaks, means, whiteners.reshape(K, -1, d), *views)
             else:
                 part = _empty_scores(len(X), K, responsibilities)
                 score_rows(X, log_peaks, means, whiteners.reshape(K, -1, d), *part)
