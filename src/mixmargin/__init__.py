@@ -6,7 +6,7 @@ Names are imported on first use, so that a command's help does not wait for scik
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from mixmargin.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from mixmargin import explain, kernels, plot

@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from mixmargin import __version__
 from mixmargin.cli.classify import classify
 from mixmargin.cli.cluster import cluster
 from mixmargin.cli.demo import demo
@@ -22,6 +21,7 @@ from mixmargin.cli.inspect import inspect
 from mixmargin.cli.outliers import outliers
 from mixmargin.cli.predict import predict
 from mixmargin.cli.terminal import complain
+from mixmargin.version import __version__
 
 __all__ = ["app", "main"]
 

@@ -5,8 +5,8 @@ import io
 import warnings
 from importlib.resources import files
 
-from mixmargin import __version__
 from mixmargin.io.streams import PathLike, open_output
+from mixmargin.version import __version__
 from mixmargin.workflows.summary import Picture, Summary
 
 # Text stays text, so the browser draws it, in any script and at any size. The salt fixes the ids.

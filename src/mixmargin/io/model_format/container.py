@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixmargin import __version__
 from mixmargin.io.streams import PathLike, open_output
+from mixmargin.version import __version__
 
 FORMAT = "mixmargin-model"
 VERSION = 1
