@@ -37,14 +37,14 @@ def solve_dual(K, targets, lower, upper, groups=None, sums=(0.0,)):
     groups = np.zeros(n) if groups is None else groups
     equalities = np.array([groups == g for g in range(len(sums))], dtype=float)
     limits = np.r_[upper, -lower]
-    box = sparse.vstack([sparse.eye(n), -sparse.eye(n)], format="csr")[np.isfinite(limits)]
+    box = np.r_[np.eye(n), -np.eye(n)][np.isfinite(limits)]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
     result = clarabel.DefaultSolver(
-        sparse.triu(K, format="csc"),
+        sparse.csc_array(np.triu(K)),
         -np.asarray(targets, dtype=float),
-        sparse.vstack([equalities, box], format="csc"),
+        sparse.csc_array(np.r_[equalities, box]),
         np.r_[sums, limits[np.isfinite(limits)]],
         [clarabel.ZeroConeT(len(sums)), clarabel.NonnegativeConeT(box.shape[0])],
         settings,

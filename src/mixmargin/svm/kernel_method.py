@@ -63,6 +63,8 @@ class KernelMethod:
             excess = max(*standing.excess, standing.violation / push if push else 0)
             if excess <= AIM or standing.violation <= floor or self._vanishes(standing):
                 break
+            if dual.unit is not None and floor > dual.unit:  # Rounding exceeds the margin itself.
+                break
             value = -standing.squared_norm if dual.has_free_margin else standing.objective
             idle = 0 if value > best + 1e-12 * abs(value) or standing.violation < least else idle + 1
             best, least = max(best, value), min(least, standing.violation)
