@@ -25,8 +25,6 @@ _TO_BOUNDARY = 0.99
 _STALLED = 1e-6
 #: Coefficients are kept within this multiple of the largest so far, which also makes the bounds finite.
 _TRUST = 1e4
-#: Terms this many times the tolerance are far beyond what float64 can sum to it.
-_HOPELESS = 1e24
 #: Added to the diagonal, as a share of the trace: enough to outweigh the rounding of K.
 _RIDGE = 2e-16
 
@@ -40,8 +38,6 @@ def interior_point(
     """
     scores, origin, groups = variables.scores, variables.coefficients, variables.groups
     reach = _TRUST * np.abs(origin).max()
-    if not 0 < reach * np.abs(block.diagonal()).max() < _HOPELESS * tolerance:
-        return origin.copy(), 0
     lower, upper = np.maximum(variables.lower, -reach), np.minimum(variables.upper, reach)
     members = np.array([groups == group for group in range(groups.max() + 1)], dtype=np.float64)
 
