@@ -1,4 +1,4 @@
-"""Names for the array types in annotations."""
+"""Names for the array types in annotations, and two idioms on arrays that every layer needs."""
 
 from typing import Any, TypeAlias
 
@@ -14,3 +14,13 @@ Matrix: TypeAlias = Any
 
 #: Rows as users pass them: an array, nested lists, a data frame or a sparse matrix.
 MatrixLike: TypeAlias = Any
+
+
+def dense(matrix: Matrix) -> Floats:
+    """Return a sparse matrix as an array, and anything else as it is."""
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def run_starts(values: NDArray[Any]) -> Booleans:
+    """Mark the first of each run of equal neighbours."""
+    return np.concatenate([[True], values[1:] != values[:-1]])

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from mixmargin.arrays import Floats, Matrix, MatrixLike
+from mixmargin.arrays import Floats, Matrix, MatrixLike, dense
 from mixmargin.kernels.base import Kernel
 from mixmargin.parameters import check_integer, check_real
 
@@ -19,8 +19,7 @@ MAX_FEATURE_MAP_ENTRIES = 100_000_000
 
 
 def _dots(X: Matrix, Z: Matrix) -> Floats:
-    products = X @ Z.T
-    return products.toarray() if sparse.issparse(products) else products
+    return dense(X @ Z.T)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.spatial import KDTree
 
-from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.plot.plane import Plane, rows_and_names
 from mixmargin.plot.style import INK, MUTED, colours, dots, key, legend, marker, plain, ready, some_rows
 from mixmargin.prepare.model import for_arrays
@@ -85,7 +84,7 @@ def _by_decision_value(
         plane = Plane.through(rows, names)
         heights, label = plane.project(rows)[:, 0], plane.labels[0]
     else:
-        heights, label = (rows.toarray() if sparse.issparse(rows) else rows)[:, 0], plain(names[0], 50)
+        heights, label = dense(rows)[:, 0], plain(names[0], 50)
     ax.set(xlabel="class" if values is None else "decision value f(x)", ylabel=label)
     return np.column_stack([classes if values is None else values, heights])
 

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.backends import open_device
 from mixmargin.backends.svm import Tables
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
@@ -323,11 +323,6 @@ class BaseSVM(BaseEstimator):
 
     def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
         return weigh(slice(None), coefficients[0])[:, None]
-
-
-def dense(matrix: Matrix) -> Floats:
-    """Return as an array a fitted attribute that scikit-learn's layout makes sparse for sparse input."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def _is_function(kernel: Any) -> bool:

@@ -12,10 +12,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Floats, Integers, MatrixLike, dense
 from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
 from mixmargin.svm import one_vs_one
-from mixmargin.svm.base import BaseSVM, TrainingSet, dense
+from mixmargin.svm.base import BaseSVM, TrainingSet
 from mixmargin.svm.examples import Examples
 from mixmargin.svm.expansion import Weigh
 from mixmargin.svm.margins import MarginReport, margin_status

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends import svm as passes
 from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
@@ -106,7 +106,7 @@ class Descent:
         """Return K[targets, sources] @ coefficients, taking a row that has two variables once."""
         if not self._shares_rows or len(targets) == 0:
             return gram.multiply(targets, sources, coefficients)
-        is_new = np.concatenate([[True], targets[1:] != targets[:-1]])
+        is_new = run_starts(targets)
         return gram.multiply(targets[is_new], sources, coefficients)[is_new.cumsum() - 1]
 
     def _run(self, rows: Integers, variables: Variables, goal: float, *, is_outermost: bool = False) -> None:
@@ -202,15 +202,7 @@ class Descent:
             return False
         if self.gram.dtype is not np.float64:
             self.needs_float64, self._pause = True, 0
-            return True
-        is_new = np.concatenate([[True], rows[1:] != rows[:-1]])
-        n_rows = int(np.count_nonzero(is_new))
-        if self._pivot_work > _INTERIOR_WORK * n_rows**3 / 2 and self._can_hold(n_rows):
-            values, checkpoint = self.gram.block(rows[is_new], rows[is_new]), self._settings.team.checkpoint
-            found, steps = passes.interior_point(values, is_new.cumsum() - 1, variables, goal, checkpoint)
-            self._accept(rows, variables, np.arange(len(rows)), found)
-            self.steps = int(min(self.steps + steps, self._settings.max_steps))
-            self._pivot_work, self._exact_rate = -_INTERIOR_WORK * n_rows**3 / 2, math.inf
+        elif self._try_interior_point(rows, variables, goal):
             self._pause = 0  # The coefficients may have grown past what rounding allows.
         elif size == len(rows):
             self.solve_exactly(rows, variables, np.arange(size), goal / 2)
@@ -219,8 +211,20 @@ class Descent:
             self.solve_exactly(rows, variables, block, goal / 2)
         return True
 
+    def _try_interior_point(self, rows: Integers, variables: Variables, goal: float) -> bool:
+        """Solve for all the variables at hand, if pivoting has cost half as much as that will."""
+        is_new = run_starts(rows)
+        n_rows = int(np.count_nonzero(is_new))
+        half_the_work = _INTERIOR_WORK * n_rows**3 / 2
+        if not (self._pivot_work > half_the_work and self._can_hold(n_rows)):
+            return False
+        values, checkpoint = self.gram.block(rows[is_new], rows[is_new]), self._settings.team.checkpoint
+        found, steps = passes.interior_point(values, is_new.cumsum() - 1, variables, goal, checkpoint)
+        self._accept(rows, variables, np.arange(len(rows)), found)
+        self.steps = int(min(self.steps + steps, self._settings.max_steps))
+        self._pivot_work, self._exact_rate = -half_the_work, math.inf
+        return True
+
     def _can_hold(self, side: int) -> bool:
         always, never_above = EXACT_BLOCK_LIMITS
-        return side <= always or (
-            side <= never_above and self._settings.cache_bytes(24 * side**2) == 24 * side**2
-        )
+        return side <= always or (side <= never_above and self._settings.can_spare(24 * side**2))

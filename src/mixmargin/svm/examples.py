@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mixmargin.arrays import Booleans, Floats, Integers, Matrix
+from mixmargin.arrays import Floats, Integers, Matrix, run_starts
 from mixmargin.backends import Team, distinct_rows
 from mixmargin.backends.svm import spans
 
@@ -51,12 +51,12 @@ class Examples:
         else:
             order = np.flatnonzero(weights)
             order = order[np.lexsort((y[order], distinct.inverse[order]))]
-            is_new_row = _differs_from_last(distinct.inverse[order])
-            is_new = is_new_row | _differs_from_last(y[order])
+            is_new_row = run_starts(distinct.inverse[order])
+            is_new = is_new_row | run_starts(y[order])
             leaders, rows, examples = order[is_new], is_new_row.cumsum()[is_new] - 1, is_new.cumsum() - 1
         owners = np.full(len(y), len(leaders))
         owners[order] = examples
-        first = leaders[_differs_from_last(rows)]
+        first = leaders[run_starts(rows)]
         return cls(X[first] if sparse.issparse(X) else X.take(first, axis=0), rows, y[leaders], owners, order)
 
     def merge(self, per_row: Floats) -> Floats:
@@ -110,7 +110,3 @@ def _sums_before(values: Floats, place: Integers) -> Floats:
         sums[reach:] += np.where(place[reach:] > reach, sums[:-reach], 0)
         reach *= 2
     return sums
-
-
-def _differs_from_last(values: Floats | Integers) -> Booleans:
-    return np.concatenate([[True], values[1:] != values[:-1]])

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from mixmargin.arrays import Floats, Matrix
+from mixmargin.arrays import Floats, Matrix, dense
 from mixmargin.backends import Team
 from mixmargin.backends.svm import Gram, Tables, spans
 from mixmargin.kernels import Kernel
@@ -35,15 +35,16 @@ def expand(
     """
     n_rows, n_support = X.shape[0], Z.shape[0]
     is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
-    if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
-        values = (
-            X
-            if kernel is None
-            else kernel(X.toarray() if sparse.issparse(X) else X, Z)
-            if n_support
-            else np.empty((n_rows, 0))
-        )
+
+    def at_once(values: Floats) -> list[Any]:
         return [use(lambda segment, coefficients: values[:, segment] @ coefficients)]
+
+    if kernel is None:
+        return at_once(X)
+    if n_support == 0:
+        return at_once(np.empty((n_rows, 0)))
+    if is_slight and not sparse.issparse(Z):
+        return at_once(kernel(dense(X), Z))
 
     tables = Tables(Z, team)
     tables.gram(kernel)  # Lay the support vectors out once, before the threads start.

@@ -52,8 +52,7 @@ def held_out_values(
     trainer, settings, n_unproved = trainer.without_proof(), trainer.settings, 0
     is_small = max(np.count_nonzero(fold.weights) for fold in folds) <= SMALL
     finite = penalties[np.isfinite(penalties)]
-    wanted = 8 * len(rows) ** 2
-    if is_whole := 0 < len(rows) <= MAX_WHOLE and len(finite) > 0 and settings.cache_bytes(wanted) == wanted:
+    if is_whole := 0 < len(rows) <= MAX_WHOLE and len(finite) > 0 and settings.can_spare(8 * len(rows) ** 2):
         gram = trainer.exact.symmetrised() if is_small else trainer.rounded
         block, scales = padded_block(gram, rows), gram.scales[rows]
         tolerance = settings.tolerance.violation * (_SMALL_TIGHTENING if is_small else 1)

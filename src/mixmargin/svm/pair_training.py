@@ -174,6 +174,6 @@ def run_tasks(
 
     wanted = settings.team.size * trainer.bytes_needed(most_rows)
     is_slight = n_solves == 1 and trainer.is_slight(most_rows)
-    if len(tasks) > 1 and not is_slight and settings.cache_bytes(wanted) == wanted:
+    if len(tasks) > 1 and not is_slight and settings.can_spare(wanted):
         return settings.team.map(counted, tasks)
     return [counted(task) for task in tasks]

@@ -40,6 +40,10 @@ class Settings:
     report: Report = silent
     free_bytes: Callable[[], int] = field(default_factory=lambda: functools.cache(available_bytes))
 
+    def can_spare(self, n_bytes: int) -> bool:
+        """Tell whether so much memory may be had for kernel values."""
+        return self.cache_bytes(n_bytes) == n_bytes
+
     def cache_bytes(self, wanted: int) -> int:
         """Return as much of the memory that is wanted for kernel values as may be had."""
         if self.cache_size is not None:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.lapack import dpotrf
 
-from mixmargin.arrays import Floats, MatrixLike
+from mixmargin.arrays import Floats, MatrixLike, dense
 from mixmargin.backends import require_memory
 from mixmargin.kernels.check import first_asymmetry
 from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, OPTIMUM_IF_PSD
@@ -30,8 +29,7 @@ def evaluate(kernel: Callable[..., Any], X: MatrixLike, Z: MatrixLike) -> Floats
     require_memory(
         8 * shape[0] * shape[1], f"the kernel function's {shape[0]:,} x {shape[1]:,} matrix", remedy
     )
-    values = kernel(X, Z)
-    values = np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    values = np.ascontiguousarray(dense(kernel(X, Z)), dtype=np.float64)
     if values.shape != shape:
         raise ValueError(
             f"the kernel function returned shape {values.shape} for {shape[0]} and {shape[1]} rows; "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends.clustering import FarRows, Solution
 from mixmargin.backends.cpu.duplicates import distinct_rows
 from mixmargin.backends.cpu.kmeans.ledger import Ledger
@@ -130,7 +130,7 @@ class CpuClusterSample(CpuClusterRows):
 
     @cached_property
     def _block(self) -> SmallBlock:
-        return SmallBlock(self._X.toarray() if sparse.issparse(self._X) else self._X, self.weights)
+        return SmallBlock(dense(self._X), self.weights)
 
 
 def _merge(X: Matrix, weights: Floats | None, team: Team) -> tuple[Integers, Floats]:

@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import issymmetric
 
-from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends.cpu.svm.rows import Frame, Table, choose_frame
 from mixmargin.backends.cpu.svm.tiled import TiledGram
 from mixmargin.backends.cpu.threads import Team, spans
@@ -46,9 +45,7 @@ class Tables:
             frame, z = self._lay_out(centred)
             if X is None:
                 return z, z
-            return Table(
-                X.toarray() if sparse.issparse(X) and not frame.is_sparse else X, frame, self._team
-            ), z
+            return Table(X if frame.is_sparse else dense(X), frame, self._team), z
 
         centred = isinstance(kernel, RBF) or (isinstance(kernel, Linear) and shift_linear)
         return TiledGram(kernel, tables(centred), lambda: tables(False), self._team)
