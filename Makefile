@@ -24,7 +24,7 @@ benchmark: $(READY)
 lock: $(READY)
 	$(BIN)/pip install -q uv
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev pyproject.toml -o requirements-dev.lock
+		--group dev --extra dask pyproject.toml -o requirements-dev.lock
 
 $(READY): pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
+from mixmargin.backends import require_gpu_extra
+from mixmargin.backends.kinds import is_cupy, is_on_card, is_tensor, to_host
 
 
 def check_rows(
@@ -24,12 +26,17 @@ def check_rows(
     """Return X as C-ordered float32 or float64 rows, or as CSR with sorted, distinct columns.
 
     With ``reset`` the estimator records the number and names of the columns; without it, X must
-    match them. The result may share memory with X.
+    match them. The result may share memory with X. For an estimator on a GPU, a PyTorch or CuPy
+    array becomes a tensor on the card.
     """
     if _is_ready(estimator, X, reset, min_rows):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
+    if (is_tensor(X) or is_cupy(X)) and getattr(estimator, "device", None) == "cuda":
+        return _check_card_rows(estimator, X, reset, allow_nan, min_rows)
+    if is_on_card(X):
+        raise ValueError("X is on a GPU; pass device='cuda', or copy X to host memory first")
     with np.errstate(invalid="ignore"):  # The search for infinities adds them up, of either sign.
         rows = validate_data(
             estimator,
@@ -48,6 +55,21 @@ def check_rows(
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
+    return rows
+
+
+def _check_card_rows(
+    estimator: BaseEstimator, X: MatrixLike, reset: bool, allow_nan: bool, min_rows: int
+) -> Matrix:
+    require_gpu_extra()
+    from mixmargin.backends.cuda.tensors import as_rows, first_fault
+
+    # A stand-in of the same shape, which takes no memory, gets scikit-learn's checks and messages.
+    stand_in = np.broadcast_to(0.0, tuple(X.shape))
+    validate_data(estimator, stand_in, reset=reset, ensure_all_finite=False, ensure_min_samples=min_rows)
+    rows = as_rows(X)
+    if fault := first_fault(rows, allow_nan=allow_nan):
+        raise ValueError(f"Input X contains {fault}, which {type(estimator).__name__} does not accept")
     return rows
 
 
@@ -75,7 +97,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+        to_host(sample_weight), ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
         raise ValueError(

@@ -1,15 +1,18 @@
 """The passes over the data, once per device. Solvers reach rows only through them."""
 
+from importlib.util import find_spec
 from numbers import Integral
 
 from mixmargin.arrays import Floats, Matrix
 from mixmargin.backends.clustering import ClusterRows, Clusters, ClusterSample, Partition, Solution
-from mixmargin.backends.cpu.duplicates import DistinctRows, distinct_rows
+from mixmargin.backends.cpu import duplicates
+from mixmargin.backends.cpu.duplicates import DistinctRows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
 from mixmargin.backends.cpu.memory import require_memory
 from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, Secants, rotate_to_common_axes, whiten
 from mixmargin.backends.cpu.threads import Team, usable_cores
+from mixmargin.backends.kinds import is_tensor
 from mixmargin.backends.moments import MixtureData
 
 __all__ = [
@@ -28,6 +31,7 @@ __all__ = [
     "distinct_rows",
     "mixture_data",
     "open_device",
+    "require_gpu_extra",
     "require_memory",
     "rotate_to_common_axes",
     "whiten",
@@ -36,13 +40,36 @@ __all__ = [
 
 def open_device(device: str, n_threads: int | None) -> Team:
     """Return the workers for one call of an estimator, to be used in a ``with`` block."""
-    if device != "cpu":
-        raise ValueError(f"device={device!r} is not available: this version runs on device='cpu' only")
     if n_threads is None:
-        return Team(usable_cores())
-    if isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1:
+        n_threads = usable_cores()
+    elif isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1:
         raise ValueError(f"n_threads must be None or an integer >= 1, got {n_threads!r}")
-    return Team(int(n_threads))
+    if device == "cpu":
+        return Team(int(n_threads))
+    if device != "cuda":
+        raise ValueError(f"device={device!r} is not known; choose 'cpu' or 'cuda'")
+    require_gpu_extra()
+    from mixmargin.backends.cuda.card import Card
+
+    return Card(int(n_threads))
+
+
+def require_gpu_extra() -> None:
+    """Refuse to go on without the packages that the GPU's passes need."""
+    if missing := [name for name in ("torch", "triton", "greenlet") if find_spec(name) is None]:
+        raise ImportError(
+            f"device='cuda' needs {' and '.join(missing)}; install mixmargin with its gpu extra, as in "
+            "pip install \".[gpu]\", or use device='cpu'"
+        )
+
+
+def distinct_rows(X: Matrix, team: Team) -> DistinctRows:
+    """Group the equal rows, in an order that their values alone decide, on whichever device they lie."""
+    if is_tensor(X):
+        from mixmargin.backends.cuda.duplicates import distinct_rows
+
+        return distinct_rows(X)
+    return duplicates.distinct_rows(X, team)
 
 
 def cluster_rows(X: Matrix, weights: Floats | None, team: Team) -> ClusterRows:

@@ -21,8 +21,8 @@ _TASK_ENTRIES = 1 << 19
 #: Rows entered into the table between two looks at Ctrl-C.
 _TABLE_ROWS = 1 << 20
 #: The constants of the SplitMix64 generator (Steele, Lea and Flood 2014), with Stafford's mixer.
-_STEP, _FIRST_MIX, _SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
-_NAN_BITS = np.uint64(0x7FF8 << 48)
+STEP, FIRST_MIX, SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+NAN_BITS = np.uint64(0x7FF8 << 48)
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,10 @@ def _equal(X: Matrix, these: Integers, those: Integers) -> bool:
 
 @inlined
 def _hash_entry(value: float, column: np.uint64) -> np.uint64:
-    word = np.float64(value).view(np.uint64) if value == value else _NAN_BITS
-    word += column * _STEP
-    word = (word ^ (word >> np.uint64(30))) * _FIRST_MIX
-    word = (word ^ (word >> np.uint64(27))) * _SECOND_MIX
+    word = np.float64(value).view(np.uint64) if value == value else NAN_BITS
+    word += column * STEP
+    word = (word ^ (word >> np.uint64(30))) * FIRST_MIX
+    word = (word ^ (word >> np.uint64(27))) * SECOND_MIX
     return word ^ (word >> np.uint64(31)) if value != 0 else np.uint64(0)
 
 

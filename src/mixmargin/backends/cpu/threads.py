@@ -82,6 +82,9 @@ class Team:
     inherits none.
     """
 
+    #: Whether the passes are to run on a GPU.
+    has_card = False
+
     def __init__(self, size: int) -> None:
         self.size = size
         self._pool: ThreadPoolExecutor | None = None

@@ -1,0 +1,35 @@
+"""How the Triton kernels are declared."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import triton
+import triton.language as tl
+
+#: A tensor's address, and a block of values (or a single one) inside a kernel.
+Pointer: TypeAlias = tl.tensor
+Block: TypeAlias = tl.tensor
+
+#: Whether the kernels run in Triton's interpreter.
+INTERPRETED: bool = triton.knobs.runtime.interpret
+
+#: A function that kernels call.
+inlined = triton.jit
+
+
+class kernel:
+    """Declares a kernel, which Python launches as ``name[grid](...)``.
+
+    Triton would compile it again for each size that is, or is not, a multiple of 16. That is switched
+    off for the parameters annotated as ``int`` or ``tl.int64``.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        parameters = inspect.signature(function).parameters.values()
+        sizes = [one.name for one in parameters if one.annotation is int or one.annotation is tl.int64]
+        self.function = triton.jit(function, do_not_specialize=sizes)
+
+    def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
+        return partial(self.function[grid], enable_fp_fusion=True)

@@ -1,0 +1,45 @@
+"""The kinds of array that users pass, told apart without importing their libraries."""
+
+import sys
+from typing import Any
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_tensor(value: Any) -> bool:
+    """Tell whether this is a PyTorch tensor, as rows on the card are once they have been checked."""
+    return _is_a(value, "torch", "Tensor")
+
+
+def is_cupy(value: Any) -> bool:
+    """Tell whether this is a CuPy array."""
+    return _is_a(value, "cupy", "ndarray")
+
+
+def is_on_card(value: Any) -> bool:
+    """Tell whether an array lies in a GPU's memory."""
+    return is_cupy(value) or (is_tensor(value) and value.is_cuda)
+
+
+def to_host(value: Any) -> Any:
+    """Return a PyTorch or CuPy array as a NumPy one, and anything else as it is."""
+    if is_tensor(value):
+        return value.numpy(force=True)
+    return value.get() if is_cupy(value) else value
+
+
+def like(X: Any, values: Any) -> Any:
+    """Return a GPU's results, a tensor or a NumPy array, in the kind of array that the rows X came in.
+
+    Labels that are not numbers stay with NumPy, which alone can hold them.
+    """
+    if not is_tensor(values) and values.dtype.kind not in "biuf":
+        return values
+    if is_tensor(X):
+        return sys.modules["torch"].as_tensor(values, device=X.device)
+    if is_cupy(X):
+        cupy = sys.modules["cupy"]
+        return cupy.from_dlpack(values) if is_tensor(values) else cupy.asarray(values)
+    return to_host(values)
