@@ -13,7 +13,7 @@ from mixmargin.backends.cpu.memory import require_memory
 from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, Secants, rotate_to_common_axes, whiten
 from mixmargin.backends.cpu.threads import Team, usable_cores
 from mixmargin.backends.kinds import is_tensor
-from mixmargin.backends.moments import MixtureData
+from mixmargin.backends.moments import MixtureData, MixtureRows
 
 __all__ = [
     "RESOLUTION",
@@ -22,6 +22,7 @@ __all__ = [
     "Clusters",
     "DistinctRows",
     "MixtureData",
+    "MixtureRows",
     "Partition",
     "Secants",
     "Solution",
@@ -82,6 +83,6 @@ def cluster_sample(X: Floats, weights: Floats, team: Team) -> ClusterSample:
     return CpuClusterSample(X, weights, team, is_complete=True)
 
 
-def mixture_data(X: Floats, weights: Floats | None, team: Team) -> MixtureData:
+def mixture_data(X: Floats, weights: Floats | None, team: Team) -> MixtureRows:
     """Return validated rows, with positive weights, as the passes that a mixture makes over them."""
     return Rows(X, weights, team)

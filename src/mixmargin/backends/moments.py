@@ -133,3 +133,7 @@ class MixtureData(Expectation, Protocol):
 
         The choice is not random, and does not change when a column is shifted or rescaled.
         """
+
+
+class MixtureRows(MixtureData, Protocol):
+    """Rows in one array, which can also be answered for one by one."""
