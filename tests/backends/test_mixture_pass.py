@@ -71,6 +71,18 @@ def test_any_rows_with_any_gaps_match_the_reference(open_rows, seed, n, K, d, di
     assert_allclose(data.imputed(gaussians), np.einsum("nk,nkd->nd", responsibilities, filled), atol=1e-9)
 
 
+@pytest.mark.parametrize("d", [4, 6, 9, 19])
+@pytest.mark.parametrize("spread", [0.2, 4.0, 1e5], ids=["overlapping", "apart", "too far to whiten once"])
+def test_components_that_share_a_covariance_match_the_reference(open_rows, d, spread):
+    rng = np.random.default_rng(d)
+    weights, means, covariances = naive.random_mixture(rng, 4, d, spread)
+    parameters = weights, means, covariances[[0, 0, 0, 0]]
+    X = naive.draw(rng, 300, *parameters)
+    check_moments(open_rows, X, None, parameters, False, True)
+    scores = open_rows(X).scores(gaussians_of(*parameters))
+    assert_allclose(scores.log_densities, naive.expect(X, *parameters)[0], atol=1e-10)
+
+
 def test_float32_rows_are_summed_in_float64(open_rows):
     X, _, parameters = problem(0, 500, 3, 9, 1.0, False, 0)
     check_moments(open_rows, X.astype(np.float32), None, parameters, False, True)

@@ -29,13 +29,18 @@ _NO_WEIGHTS = np.empty(0)
 
 
 class Rows:
-    """A C-ordered float32 or float64 array with optional positive weights. Neither is modified."""
+    """A C-ordered float32 or float64 array with optional positive weights. Neither is modified.
 
-    def __init__(self, X: Floats, weights: Floats | None, team: Team) -> None:
+    `is_complete` vouches that no cell is missing, and saves the pass that looks for one.
+    """
+
+    def __init__(self, X: Floats, weights: Floats | None, team: Team, *, is_complete: bool = False) -> None:
         self.n_rows, self.n_columns = X.shape
         self.total_weight = float(len(X) if weights is None else weights.sum())
+        if weights is not None and self.total_weight == len(X) and (weights == 1).all():
+            weights = None
         self._X, self._weights, self._team = X, weights, team
-        self.has_gaps = math.isnan(np.vdot(X, X))
+        self.has_gaps = not is_complete and math.isnan(np.vdot(X, X))
         self._complete: Integers | None = None
         self._gapped: Integers = np.empty(0, np.intp)
         if self.has_gaps:
@@ -228,8 +233,8 @@ def _gather_below(d: int, full: bool) -> int:
     if d < BLOCK:
         return 0
     blocks = _padded(d) // BLOCK
-    all_rows = TILE * (d * (d + 3) / 16 if full else d / 6)
-    one_row = 5 + 2 * blocks + (2.5 * blocks * (blocks + 1) if full else 0)
+    all_rows = TILE * (d * (d + 3) / 14 + d / 8 if full else d / 3.5)
+    one_row = 10 + 4 * blocks + (4.6 * blocks * (blocks + 1) if full else 0)
     return int(all_rows / one_row)
 
 
