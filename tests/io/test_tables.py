@@ -6,14 +6,16 @@ import gzip
 import io
 import lzma
 import zipfile
+from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mixmargin.io import ReadOptions, delimited, read_batches, read_table
+from mixmargin.io import ReadOptions, delimited, read_batches, read_table, tables
 from mixmargin.prepare import Choice, assign_roles
 
 CLEAN = """city,height,weight
@@ -230,8 +232,9 @@ def test_either_way_of_splitting_returns_what_was_written(tmp_path_factory, rows
             csv.writer(file).writerow(["NA" if np.isnan(number) else number, text, 0.5])
             numbers.append((numbers[-1] if numbers else 1) + 1 + after_blank)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_STRETCH_CHARACTERS", 40)
-        patch.setattr(delimited, "_BULK_CHARACTERS", 0 if bulk else np.inf)
+        patch.setattr(tables, "_HEAD_LINES", 12)
+        if not bulk:
+            patch.setattr(delimited, "_at_once", lambda *_: None)
         batches = list(read_batches(path, ReadOptions(skip_last=0), batch_cells=12))
     assert [number for batch in batches for number in batch.rows] == numbers
     assert [cell for batch in batches for cell in batch.column("text").cells()] == [row[1] for row in rows]
@@ -253,3 +256,48 @@ def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, text):
         assert lengths == {len(table)}
         return
     assert message.startswith(("t.csv", "column "))
+
+
+def outcome(path):
+    try:
+        table = read_table(path, ReadOptions(separator=",", header=True, skip=0, skip_last=0))
+    except ValueError as error:
+        return str(error)
+    return table.rows.tolist(), [list(column.cells()) for column in table.columns]
+
+
+PIECES = st.sampled_from(
+    ["a", "1", '"', '""', '"a"', '"\n"', " ", "\u2003", "\ufeff", "\\", "\r", "\x1c", ","]
+)
+LINE = st.lists(st.lists(PIECES, max_size=2).map("".join), min_size=2, max_size=2).map(",".join) | st.just("")
+
+
+@settings(max_examples=300)
+@given(st.lists(LINE, max_size=4), st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from([1, 100]))
+def test_arrow_gives_the_rows_or_the_error_that_pythons_csv_gives(tmp_path_factory, lines, end, stretch):
+    path = tmp_path_factory.getbasetemp() / "either.csv"
+    path.write_bytes(end.join(["x,y", "1,2", "3,4", *lines]).encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "_HEAD_LINES", 3)
+        patch.setattr(tables, "_STRETCH_CHARACTERS", stretch)
+        quickly = outcome(path)
+        patch.setattr(delimited, "_at_once", lambda *_: None)
+        assert quickly == outcome(path)
+
+
+def test_parquet_columns_of_any_type_become_cells(tmp_path):
+    columns = {
+        "when": ([datetime(2024, 1, 31, 12, 30), None], "2024-01-31 12:30:00"),
+        "day": ([date(2024, 1, 31), None], "2024-01-31"),
+        "price": ([Decimal("1.50"), None], "1.50"),
+        "paid": ([True, None], "true"),
+        "kind": (pl.Series(["a", None], dtype=pl.Categorical), "a"),
+        "tenth": (pl.Series([0.1, None], dtype=pl.Float32), "0.1"),
+        "tags": ([[1, 2], None], "[1, 2]"),
+        "nothing": ([None, None], ""),
+    }
+    pl.DataFrame({name: values for name, (values, _) in columns.items()}).write_parquet(
+        tmp_path / "t.parquet"
+    )
+    found = {column.name: list(column.cells()) for column in read_table(tmp_path / "t.parquet").columns}
+    assert found == {name: [cell, ""] for name, (_, cell) in columns.items()}

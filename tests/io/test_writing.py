@@ -76,3 +76,9 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_private_file_stays_private_when_replaced(tmp_path):
     (tmp_path / "out.csv").touch(0o600)
     assert stat.S_IMODE(copy(tmp_path, "x\n1\n", {}).stat().st_mode) == 0o600
+
+
+@given(st.lists(st.floats() | st.floats(-1e11, 1e11) | st.floats(-1e-3, 1e-3), min_size=1))
+def test_numbers_are_spelled_as_python_spells_them(values):
+    cells = Table.from_columns({"x": values}).column("x").cells()
+    assert list(cells) == ["" if np.isnan(value) else repr(value) for value in values]

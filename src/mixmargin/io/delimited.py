@@ -1,24 +1,28 @@
-"""Reading CSV and its relatives, a stretch of lines at a time."""
+"""Reading CSV and its relatives, a stretch of lines at a time.
+
+Arrow splits a stretch in which every row is full and well quoted. Any other, and so every error, is
+left to Python's `csv` module, which is ten times slower but can say which row it is on.
+"""
 
 import csv
+import io
 import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from mixmargin.arrays import Integers
-from mixmargin.io.layout import Layout, ReadOptions, Row, find_layout, is_blank
-from mixmargin.prepare.columns import Chunk, Column, pack
+from mixmargin.io.layout import Dialect, Layout, ReadOptions, Row, find_layout, is_blank
+from mixmargin.prepare.cells import Cells, pack
+from mixmargin.prepare.columns import TextColumn
 from mixmargin.prepare.table import Table, column_names
 from mixmargin.prepare.wording import counted, quoted
 
-_STRETCH_CHARACTERS = 4_000_000
-#: Below this size, or above this width, starting DuckDB takes longer than it saves.
-_BULK_CHARACTERS = 3_000_000
-_BULK_WIDTH = 300
 #: Few enough cells to stay in the processor's cache while rows turn into columns.
 _BLOCK_CELLS = 20_000
 _LEAST_BLOCK_ROWS = 32
@@ -26,68 +30,122 @@ _OPEN_QUOTE = "check for a quotation mark that is not closed"
 
 
 class _Block(NamedTuple):
-    """Consecutive rows: their numbers, and a chunk for each column."""
+    """Consecutive rows: each column's cells, the rows' numbers, and that of the last row read."""
 
+    columns: list[Cells]
     rows: Integers
-    chunks: list[Chunk]
+    end: int
 
 
 def read_delimited(
     head: Sequence[str], rest: Iterator[str], name: str, options: ReadOptions, batch_cells: float
 ) -> Iterator[Table]:
-    """Yield the table in the lines of `head` and `rest`, in batches of about `batch_cells` cells."""
+    """Yield the table in the lines `head` and the stretches `rest`, in batches of about `batch_cells`."""
     layout = find_layout(head, options)
     if layout is None:
         if '"' in "".join(head[options.skip :]):
             raise ValueError(f"{name} has no readable row; {_OPEN_QUOTE}")
         return
-    lines: Iterator[str] = itertools.chain(head, rest)
+    lines = iter(head)
     deque(itertools.islice(layout.dialect.split(lines), layout.first_row), maxlen=0)
+    stretches: Iterator[str] = itertools.chain(["".join(lines) + next(rest, "")], rest)
     if options.skip_last:
-        lines = _without_last(lines, options.skip_last, layout.dialect.separator)
-    stretch = _STRETCH_CHARACTERS * len(head) // sum(map(len, head)) + 1
+        stretches = _without_last(stretches, options.skip_last, layout.dialect.separator)
     blocks: list[_Block] = []
     n_cells = 0
-    for block in _blocks(lines, stretch, name, layout):
+    for block in _blocks(stretches, name, layout):
+        if not len(block.rows):
+            continue
         if n_cells >= batch_cells:
             yield _table(name, layout, blocks)
             blocks, n_cells = [], 0
         blocks.append(block)
-        n_cells += len(block.rows) * len(block.chunks)
+        n_cells += len(block.rows) * len(block.columns)
     if blocks:
         yield _table(name, layout, blocks)
 
 
-def _without_last(lines: Iterator[str], count: int, separator: str) -> Iterator[str]:
-    """Yield the lines that come before the last `count` lines with something on them."""
-    held: deque[list[str]] = deque([[]])
-    for line in lines:
-        if line.strip(f'{separator}" \t\r\n'):
-            held.append([])
-        held[-1].append(line)
-        if len(held) > count:
-            yield from held.popleft()
+def _lines(stretch: str) -> list[str]:
+    """Split text at line ends of any kind, and at no other of the characters that `splitlines` takes."""
+    return io.StringIO(stretch, newline="").readlines()
 
 
-def _blocks(lines: Iterator[str], stretch_lines: int, name: str, layout: Layout) -> Iterator[_Block]:
-    dialect, splitter, done = layout.dialect, None, layout.first_row
-    suits_bulk = dialect.strict and not dialect.padded and len(layout.headings) <= _BULK_WIDTH
-    with ExitStack() as stack:
-        while stretch := list(itertools.islice(lines, stretch_lines)):
-            if splitter is None and suits_bulk and sum(map(len, stretch)) >= _BULK_CHARACTERS:
-                from mixmargin.io.bulk import BulkSplitter
-
-                splitter = BulkSplitter(layout, stack)
-            if splitter and (chunks := splitter.split(stretch)):
-                yield _Block(np.arange(len(stretch)) + done + 1, chunks)
-            else:
-                # As many rows as lines: where a cell spans lines, this reads on beyond the stretch.
-                rows = itertools.islice(dialect.split(itertools.chain(stretch, lines)), len(stretch))
-                yield from _row_by_row(rows, done, name, len(layout.headings))
-            done += len(stretch)
+def _without_last(stretches: Iterator[str], count: int, separator: str) -> Iterator[str]:
+    """Yield the text that comes before the last `count` lines with something on them."""
+    held = ""
+    for stretch in stretches:
+        lines = _lines(held + stretch)
+        filled = (n for n in reversed(range(len(lines))) if lines[n].strip(f'{separator}" \t\r\n'))
+        end = next(itertools.islice(filled, count - 1, None), 0)
+        held = "".join(lines[end:])
+        yield "".join(lines[:end])
 
 
-def _row_by_row(reader: Iterator[Row], done: int, name: str, width: int) -> Iterator[_Block]:
+def _blocks(stretches: Iterator[str], name: str, layout: Layout) -> Iterator[_Block]:
+    dialect, width, done = layout.dialect, len(layout.headings), layout.first_row
+    for stretch in filter(None, stretches):
+        whole = _at_once(stretch, dialect, width, done)
+        for block in [whole] if whole else _row_by_row(_rows(stretch, stretches, dialect), name, width, done):
+            done = block.end
+            yield block
+
+
+def _at_once(stretch: str, dialect: Dialect, width: int, done: int) -> _Block | None:
+    """Return the rows that are not blank, or None unless Arrow reads them as `csv` would."""
+    if dialect.padded or not dialect.separator.isascii() or "\0" in stretch or stretch[0] == "\ufeff":
+        return None
+    text, has_quotes = stretch.encode(), dialect.quoted and '"' in stretch
+    if has_quotes and not _is_well_quoted(text, dialect.separator):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pa.csv.read_csv(
+            pa.py_buffer(text),
+            pa.csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
+            pa.csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+            ),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    blank = np.ones(len(table), bool)
+    for cells in table.itercolumns():
+        if not blank.any():
+            break
+        blank &= pc.utf8_is_space(cells).to_numpy() | (pc.binary_length(cells).to_numpy() == 0)
+    columns = (table.filter(~blank) if blank.any() else table).columns
+    whole = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in columns]
+    return _Block(whole, np.flatnonzero(~blank) + done + 1, done + len(table))
+
+
+def _is_well_quoted(text: bytes, separator: str) -> bool:
+    """Tell whether each cell that opens with a quotation mark ends with one. Arrow does not mind if not."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
+    return pc.match_substring_regex(pa.scalar(text), rf"\A(?:{cell}[{ends}])*{cell}\z").as_py()
+
+
+def _rows(stretch: str, following: Iterator[str], dialect: Dialect) -> Iterator[Row]:
+    """Yield a stretch's rows, and also those of the next where a cell runs on into it."""
+    pending = deque(_lines(stretch))
+
+    def lines() -> Iterator[str]:
+        for more in itertools.chain([""], following):
+            pending.extend(_lines(more))
+            while pending:
+                yield pending.popleft()
+
+    for row in dialect.split(lines()):
+        yield row
+        if not pending:
+            return
+
+
+def _row_by_row(reader: Iterator[Row], name: str, width: int, done: int) -> Iterator[_Block]:
     """Yield the rows that are not blank, refusing any that has the wrong length."""
     while True:
         rows: list[Row] = []
@@ -104,8 +162,7 @@ def _row_by_row(reader: Iterator[Row], done: int, name: str, width: int) -> Iter
             numbers, rows = numbers[filled], list(itertools.compress(rows, filled))
         if set(map(len, rows)) - {width}:
             rows = [_trimmed(row, width, f"{name}, row {n}") for n, row in zip(numbers, rows, strict=True)]
-        if rows:
-            yield _Block(numbers, [Chunk(pack(cells)) for cells in zip(*rows, strict=True)])
+        yield _Block([pack(cells) for cells in zip(*rows, strict=True)], numbers, done)
 
 
 def _trimmed(row: Row, width: int, place: str) -> Row:
@@ -121,7 +178,7 @@ def _table(name: str, layout: Layout, blocks: list[_Block]) -> Table:
     rows = np.concatenate([block.rows for block in blocks])
     names = column_names(layout.headings)
     columns = tuple(
-        Column(label, [block.chunks[place] for block in blocks], rows, layout.notation)
+        TextColumn(label, [block.columns[place] for block in blocks], rows, layout.notation)
         for place, label in enumerate(names)
     )
     notes = []

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from mixmargin.parameters import check_integer
 from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import Notation, is_gap, is_number
 
@@ -51,6 +52,9 @@ class ReadOptions:
             raise ValueError(f"the separator must be one character, and no quote; got {self.separator!r}")
         if self.decimal not in (".", ",", None):
             raise ValueError(f"the decimal mark must be '.' or ',', got {self.decimal!r}")
+        for name in ("skip", "skip_last"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), at_least=0)
 
 
 @dataclass(frozen=True)
@@ -78,8 +82,6 @@ class Layout:
     headings: tuple[str, ...]
     title_rows: int
     first_row: int
-    #: The columns that start out mostly as numbers.
-    numeric: frozenset[int]
     notation: Notation
 
 
@@ -115,7 +117,7 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
     # A row of dashes under the header is a rule, or stands for units.
     is_ruled = has_header and top + 1 in rows and not "".join(rows[top + 1]).strip("-= ")
     first_row = top + has_header + is_ruled
-    return Layout(dialect, tuple(headings), title_rows, first_row, frozenset(numeric), notation)
+    return Layout(dialect, tuple(headings), title_rows, first_row, notation)
 
 
 def _readable_rows(lines: Sequence[str], dialect: Dialect) -> list[Row]:

@@ -1,37 +1,56 @@
-"""Reading Parquet files, in batches, through DuckDB."""
+"""Reading Parquet files, in batches, through Arrow."""
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from typing import IO, Any
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
 
-from mixmargin.io.duck import connect, exactly
-from mixmargin.prepare.table import Table
-
-_NUMBER_TYPES = {"FLOAT", "DOUBLE"} | {
-    sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-}
-_SOURCE = "read_parquet($path, hive_partitioning = false)"
+from mixmargin.arrays import Integers
+from mixmargin.prepare.cells import pack
+from mixmargin.prepare.columns import Column, NumberColumn, TextColumn
+from mixmargin.prepare.table import Table, column_names
 
 
-def read_parquet(path: Path, name: str, batch_cells: float) -> Iterator[Table]:
-    """Yield a Parquet file's table, in batches of about `batch_cells` cells."""
-    source = {"path": exactly(path)}
+def read_parquet(stream: IO[bytes], name: str, batch_cells: float) -> Iterator[Table]:
+    """Yield the table in a stream that can seek, in batches of about `batch_cells` cells."""
     try:
-        with connect() as database:
-            schema = database.execute(f"DESCRIBE SELECT * FROM {_SOURCE}", source).fetchall()
-            n_rows = database.execute(f"SELECT count(*) FROM {_SOURCE}", source).fetchall()[0][0]
-            # Columns go by position, so that no name from the file enters a query.
-            selection = ", ".join(
-                f"#{place}{'' if kind in _NUMBER_TYPES else '::VARCHAR'} AS c{place}"
-                for place, (_, kind, *_) in enumerate(schema, 1)
-            )
-            step = max(1, math.ceil(min(n_rows, batch_cells / len(schema))))
-            for start in range(0, n_rows, step):
-                query = f"SELECT {selection} FROM {_SOURCE} LIMIT {step} OFFSET {start}"
-                arrays = database.execute(query, source).fetchnumpy().values()
-                columns = {entry[0]: array for entry, array in zip(schema, arrays, strict=True)}
-                yield Table.from_columns(columns, name, first_row=start + 1)
-    except duckdb.Error as error:
-        raise ValueError(f"{name} is not a readable Parquet file: {str(error).splitlines()[0]}") from None
+        file = parquet.ParquetFile(stream, pre_buffer=False)
+        headings = tuple(file.schema_arrow.names)
+        if not headings:
+            return
+        if math.isinf(batch_cells):
+            batches = [file.read(use_threads=False)]
+        else:
+            parts = file.iter_batches(math.ceil(batch_cells / len(headings)), use_threads=False)
+            batches = (pa.Table.from_batches([part]) for part in parts)  # type: ignore[assignment]
+        done = 0
+        for batch in filter(len, batches):
+            batch.validate(full=True)
+            rows = np.arange(len(batch)) + done + 1
+            named = zip(column_names(headings), batch.columns, strict=True)
+            yield Table(name, tuple(_column(label, values, rows) for label, values in named), headings)
+            done += len(batch)
+    except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"{name} is not a readable Parquet file: {cause}") from None
+
+
+def _column(name: str, values: Any, rows: Integers) -> Column:
+    if pa.types.is_floating(values.type):
+        return NumberColumn(name, values.to_numpy(), rows)
+    if pa.types.is_integer(values.type):  # NaN for a gap would round the long ones.
+        masked = np.ma.array(values.fill_null(0).to_numpy(), mask=values.is_null().to_numpy())
+        return NumberColumn(name, masked, rows)
+    if pa.types.is_timestamp(values.type):
+        with suppress(pa.ArrowInvalid):  # Some have fractions of a second.
+            values = values.cast(pa.timestamp("s", values.type.tz))
+    try:
+        return TextColumn(name, values.cast(pa.string()).fill_null("").chunks, rows)
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, records and bytes.
+        return TextColumn(
+            name, [pack(["" if cell is None else str(cell) for cell in values.to_pylist()])], rows
+        )

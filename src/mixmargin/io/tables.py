@@ -4,6 +4,7 @@ import codecs
 import io
 import itertools
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from mixmargin.io.layout import ReadOptions
 from mixmargin.io.libsvm_data import is_libsvm, read_libsvm
 from mixmargin.io.streams import PathLike, display_name, format_suffix, open_input
 from mixmargin.io.totals import refuse_totals
+from mixmargin.parameters import check_real
 from mixmargin.prepare.table import Table
 
 BATCH_CELLS = 1_000_000
 
 _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 1_000_000
+_STRETCH_CHARACTERS = 1_000_000
 _PARQUET = b"PAR1"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".pdf", ".zst", ".7z"}
 
@@ -35,13 +38,14 @@ def as_table(data: Any) -> Table:
     """Return a `Table` as it is, the table in a file, or one made of a data frame or arrays."""
     if isinstance(data, Table):
         return data
-    return read_table(data) if isinstance(data, str | Path) else Table.from_columns(data)
+    return read_table(data) if isinstance(data, str | os.PathLike) else Table.from_columns(data)
 
 
 def read_batches(
     path: PathLike, options: ReadOptions | None = None, *, batch_cells: float = BATCH_CELLS
 ) -> Iterator[Table]:
     """Yield a file's rows as tables of about `batch_cells` cells, holding two at a time at most."""
+    check_real("batch_cells", batch_cells, above=0, allow_infinity=True)
     name, options = display_name(path), options or ReadOptions()
     if format_suffix(path) in _OTHER_FORMATS:
         raise ValueError(f"{name}: {format_suffix(path)} files are not read; save the table as CSV")
@@ -63,13 +67,21 @@ def _read_parquet(stream: Any, path: PathLike, batch_cells: float) -> Iterator[T
     from mixmargin.io.parquet import read_parquet
 
     if Path(path).suffix.lower() == ".parquet":
-        yield from read_parquet(Path(path), display_name(path), batch_cells)
+        yield from read_parquet(stream, display_name(path), batch_cells)
         return
-    with tempfile.TemporaryDirectory() as folder:  # Parquet is read from its end, so it needs a file.
-        copy = Path(folder, "table.parquet")
-        with copy.open("wb") as file:
-            shutil.copyfileobj(stream, file)
+    with tempfile.TemporaryFile() as copy:  # Parquet is read from its end, which a pipe cannot do.
+        shutil.copyfileobj(stream, copy)
         yield from read_parquet(copy, display_name(path), batch_cells)
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """Return the first lines, from which the format and the layout are worked out."""
+    head: list[str] = []
+    size = 0
+    while len(head) < _HEAD_LINES and size < _HEAD_CHARACTERS and (line := next(lines, "")):
+        head.append(line)
+        size += len(line)
+    return head
 
 
 def _read_text(stream: Any, name: str, options: ReadOptions, batch_cells: float) -> Iterator[Table]:
@@ -79,12 +91,12 @@ def _read_text(stream: Any, name: str, options: ReadOptions, batch_cells: float)
     except LookupError:
         raise ValueError(f"--encoding {options.encoding} is not a known text encoding") from None
     try:
-        head = lines.readlines(_HEAD_CHARACTERS)
-        rest = itertools.chain(head[_HEAD_LINES:], lines)
-        head = head[:_HEAD_LINES]
+        head = _head(lines)
         if is_libsvm(head):
-            yield from read_libsvm(itertools.chain(head, rest), name, batch_cells)
+            yield from read_libsvm(itertools.chain(head, lines), name, batch_cells)
             return
+        stretch = math.ceil(min(_STRETCH_CHARACTERS, batch_cells))
+        rest = iter(lambda: lines.read(stretch) + lines.readline(), "")
         batches = read_delimited(head, rest, name, options, batch_cells)
         for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
             assert batch is not None

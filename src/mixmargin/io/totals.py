@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from mixmargin.prepare.columns import JOINT, Column
 from mixmargin.prepare.table import Table
 
 _CAPTION = re.compile(r"(?i)\s*(grand |sub-?)?(totals?|totale|sum|summe|gesamt|average|mean)\s*:?\s*")
@@ -23,14 +22,9 @@ def refuse_totals(table: Table) -> None:
         )
 
 
-def _last_cell(column: Column) -> str:
-    *_, chunk = column.chunks()
-    return chunk.rpartition(JOINT)[2]
-
-
 def _is_captioned(table: Table) -> bool:
     for column in table.columns:
-        if _CAPTION.fullmatch(_last_cell(column)):
+        if _CAPTION.fullmatch(column.cell(-1)):
             codes = column.spellings[1]
             return codes[-1] not in codes[:-1]
     return False

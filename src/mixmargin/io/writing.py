@@ -1,21 +1,24 @@
 """Writing a table as CSV or TSV, with columns added to it."""
 
 import itertools
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mixmargin.io.streams import PathLike, format_suffix, open_output
-from mixmargin.prepare.columns import JOINT, Column, NumberColumn, column_of
+from mixmargin.prepare.cells import Cells, may_hold, pack
+from mixmargin.prepare.columns import Column, NumberColumn, column_of
 from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import is_gap, is_number
 from mixmargin.prepare.table import Table
 
-# A cell that a spreadsheet might evaluate. Plain signed numbers are set aside here, for speed.
-_SUSPECT = re.compile(rf"{JOINT}(?=[-+=@\s])(?![-+][\d.,]+{JOINT})(\s*[-+=@][^{JOINT}]+)")
-_LINES_PER_WRITE = 4096
+#: A spreadsheet might evaluate a cell that starts with one of these.
+_FORMULA_SIGNS = "-+=@"
+_CELLS_PER_WRITE = 200_000
+_LEAST_ROWS_PER_WRITE = 256
 _NOT_TEXT = {".parquet", ".xlsx", ".xls", ".ods", ".json", ".zip", ".zst"}
 
 
@@ -37,11 +40,10 @@ def write_table(path: PathLike, batches: Iterable[tuple[Table, Mapping[str, NDAr
             comma = table.notation.decimal == ","
             separator = "\t" if format_suffix(path) in (".tsv", ".tab") else ";" if comma else ","
             columns = [*table.columns, *(column_of(name, added[name], table.rows) for name in added)]
-            rows: Iterator[Iterable[str]] = zip(*(_cells(c, separator, comma) for c in columns), strict=True)
             if number == 0:
-                rows = itertools.chain([_escaped(JOINT.join(_header(table, added)), separator)], rows)
-            while lines := list(map(separator.join, itertools.islice(rows, _LINES_PER_WRITE))):
-                stream.write(("\n".join(lines) + "\n").encode())
+                header = _quoted(_inert(pack(_header(table, added))), separator)
+                stream.write((separator.join(header.to_pylist()) + "\n").encode())
+            _write_rows(stream, [_cells(column, separator, comma) for column in columns], separator)
 
 
 def _header(table: Table, added: Iterable[str]) -> list[str]:
@@ -51,28 +53,43 @@ def _header(table: Table, added: Iterable[str]) -> list[str]:
     for name in added:
         candidates = itertools.chain([name], (f"{name}_{copy}" for copy in itertools.count(2)))
         header.append(next(candidate for candidate in candidates if fold(candidate) not in taken))
-    return [heading.replace(JOINT, "") for heading in header]
+    return header
 
 
-def _cells(column: Column, separator: str, comma: bool) -> Iterator[str]:
-    chunks = column.chunks()
+def _write_rows(stream: IO[bytes], columns: Sequence[Cells], separator: str) -> None:
+    step = max(_CELLS_PER_WRITE // len(columns), _LEAST_ROWS_PER_WRITE)
+    for part in pa.table(columns, [""] * len(columns)).to_batches(step):
+        lines = pc.binary_join_element_wise(*part.columns, separator)
+        if len(lines):
+            stream.write(
+                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+            )
+            stream.write(b"\n")
+
+
+def _cells(column: Column, separator: str, comma: bool) -> Cells:
+    """Return a column's cells as they stand in the file. Most columns need no change."""
+    cells = column.text
     if comma and isinstance(column, NumberColumn):
-        chunks = (chunk.replace(".", ",") for chunk in chunks)
-    return itertools.chain.from_iterable(_escaped(chunk, separator) for chunk in chunks)
+        cells = pc.replace_substring(cells, ".", ",")
+    if may_hold(cells, _FORMULA_SIGNS) and column.plain_numbers is None:
+        cells = pa.chunked_array(map(_inert, cells.chunks), pa.string())
+    return _quoted(cells, separator)
 
 
-def _escaped(chunk: str, separator: str) -> list[str]:
-    """Return a chunk's cells as they stand in the file. Most chunks need no change, and no loop."""
-    if any(sign in chunk for sign in "-+=@"):
-        chunk = _SUSPECT.sub(_as_text, JOINT + chunk)[1:]
-    cells = chunk.split(JOINT)
+def _inert(cells: Cells) -> Cells:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
+    suspect = pc.match_substring_regex(pc.utf8_ltrim_whitespace(cells), f"(?s)^[{_FORMULA_SIGNS}].")
+    safe = [
+        cell if is_number(cell) or is_gap(cell) else f"'{cell}" for cell in cells.filter(suspect).to_pylist()
+    ]
+    return pc.replace_with_mask(cells, suspect, pack(safe)) if safe else cells
+
+
+def _quoted(cells: Cells, separator: str) -> Cells:
     # A semicolon is quoted in any file, since a spreadsheet in a European locale would split there.
     specials = f'{separator};"\r\n'
-    if any(character in chunk for character in specials):
-        needs_quotes = re.compile(f"[{specials}]").search
-        return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in cells]
-    return cells
-
-
-def _as_text(match: re.Match[str]) -> str:
-    return match[0] if is_number(match[1]) or is_gap(match[1]) else f"{JOINT}'{match[1]}"
+    if not may_hold(cells, specials):
+        return cells
+    enclosed = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, f"[{specials}]"), enclosed, cells)

@@ -36,14 +36,17 @@ def _logarithms(values: Floats, log_zero: float | None) -> Floats:
     return values if log_zero is None else np.log(np.where(values == 0, log_zero, values))
 
 
-def _tamed(values: Floats) -> Floats:
+def _tamed(ordered: Floats) -> Floats:
     """Pull in the far values if they would set the scale and flatten all others, as one typo does."""
-    if len(values) < _FEW_VALUES:
-        return values
-    ordered, tail = np.sort(values), math.ceil(_TAIL * len(values))
-    core = values.clip(ordered[tail], ordered[-1 - tail])
-    tamed = values.clip(core.mean() - _REACH * core.std(), core.mean() + _REACH * core.std())
-    return tamed if core.min() < core.max() and values.std() > _INFLATION * tamed.std() else values
+    if len(ordered) < _FEW_VALUES:
+        return ordered
+    tail = math.ceil(_TAIL * len(ordered))
+    core = ordered.clip(ordered[tail], ordered[-1 - tail])
+    centre, reach = core.mean(), _REACH * core.std()
+    if core[0] == core[-1] or centre - reach <= ordered[0] <= ordered[-1] <= centre + reach:
+        return ordered
+    tamed = ordered.clip(centre - reach, centre + reach)
+    return tamed if ordered.std() > _INFLATION * tamed.std() else ordered
 
 
 @dataclass(frozen=True)
@@ -70,19 +73,22 @@ class Number:
     @classmethod
     def fit(cls, column: Column, rows: Integers, *, standardise: bool, log: bool) -> "Number":
         """Learn a column's scale and median, if it is to be standardised. Negative values are not logged."""
-        values = column.numbers[rows]
-        values = values[~np.isnan(values)]
-        can_log = log and len(values) and values.min() >= 0 < values.max()
-        log_zero = float(values[values > 0].min() / 2) if can_log else None
+        if not standardise and not log:
+            return cls(column.name)
+        values = np.sort(column.numbers[rows])
+        values = values[: np.searchsorted(values, np.nan)]
+        can_log = log and len(values) and values[0] >= 0 < values[-1]
+        log_zero = float(values[np.searchsorted(values, 0, "right")] / 2) if can_log else None
         if not standardise or not len(values):
             return cls(column.name, fill=0.0 if standardise else None, log_zero=log_zero)
         values = _logarithms(values, log_zero)
-        low, high = values.min(), values.max()
+        low, high = values[0], values[-1]
         # Standardising a rare flag would let it outweigh every other column, so flags span 1.
-        is_flag = bool(((values == low) | (values == high)).all())
+        is_flag = np.searchsorted(values, low, "right") >= np.searchsorted(values, high)
         values = values if is_flag else _tamed(values)
         centre, scale = float(values.mean()), float(high - low if is_flag else values.std()) or 1.0
-        return cls(column.name, centre, scale, float(np.median(values) - centre) / scale, log_zero, _REACH)
+        median = (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
+        return cls(column.name, centre, scale, float(median - centre) / scale, log_zero, _REACH)
 
     @property
     def features(self) -> list[str]:
@@ -97,9 +103,11 @@ class Number:
             raise column.error(int(rows[negative.argmax()]), "is negative, and the model takes logarithms")
         values = (_logarithms(values, self.log_zero) - self.centre) / self.scale
         if self.reach is not None:
-            within = values.clip(-self.reach, self.reach)
-            values = within + np.sign(values) * np.log1p(np.abs(values - within))
-        return (values if self.fill is None else np.where(np.isnan(values), self.fill, values))[:, None]
+            far = np.abs(values) > self.reach
+            values[far] = np.sign(values[far]) * (self.reach + np.log1p(np.abs(values[far]) - self.reach))
+        if self.fill is not None:
+            values[np.isnan(values)] = self.fill
+        return values[:, None]
 
     def decode(self, encoded: Floats) -> Floats:
         """Return encoded values, within `reach`, in the column's own units."""

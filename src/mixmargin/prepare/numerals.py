@@ -11,6 +11,7 @@ GAPS = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "?", "
 #: These are gaps among numbers too, but among labels they may be labels.
 NUMERIC_GAPS = GAPS | {"none", "nil", "missing", "-", "--", ".", "..", "\N{EN DASH}", "\N{EM DASH}"}
 
+_BARE = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _OWED = re.compile(r"\((.+)\)|(.+)-")
 
@@ -27,6 +28,8 @@ _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ".
 
 def read_number(cell: str, decimal: str) -> float | None:
     """Return a cell's value under the given decimal mark: NaN for a gap, and None for a word."""
+    if decimal == "." and _BARE.fullmatch(cell):
+        return float(cell)
     text = unicodedata.normalize("NFKC", cell).strip().lower()
     if text in NUMERIC_GAPS:
         return math.nan
