@@ -37,23 +37,24 @@ def table(layout, n_rows, random):
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("layout", ["narrow", "wide", "indicators", "sparse", "outliers", "sparse outliers"])
 def test_every_form_of_a_matrix_is_within_its_own_error_bound(kernel, layout):
+    with Team(2) as team:
+        check_every_form(kernel, layout, team)
+
+
+def check_every_form(kernel, layout, team, n_rows=600):
     random = np.random.default_rng(0)
-    X = table(layout, 150 if layout == "sparse" else 600, random)
+    X = table(layout, 150 if layout == "sparse" else n_rows, random)
     n_rows = X.shape[0]
     targets, sources = random.integers(n_rows, size=37), random.integers(n_rows, size=n_rows - 17)
     K, beta = naive_gram(kernel, X[targets], X[sources]), 1e40 * random.normal(size=len(sources))
-    with Team(2) as team:
-        exact = passes.Tables(X, team).gram(kernel)
-        forms = [exact, exact.sharpened(), exact.rounded()]
-        for gram in forms + [
-            form.cached(np.arange(n_rows), size) for form in forms for size in (200_000, 1 << 30)
-        ]:
-            bound = 8 * gram.epsilon * np.outer(gram.scales[targets], gram.scales[sources])
-            assert (np.abs(gram.multiply(targets, sources, beta) - K @ beta) <= bound @ np.abs(beta)).all()
-            assert (np.abs(gram.block(targets, sources) - K) <= bound).all()
-        assert_allclose(
-            exact.multiply_among(sources, beta), exact.multiply(sources, sources, beta), rtol=1e-9
-        )
+    exact = passes.open_tables(X, team).gram(kernel)
+    forms = [exact, exact.sharpened(), exact.rounded()]
+    forms += [form.cached(np.arange(n_rows), size) for form in forms for size in (200_000, 1 << 30)]
+    for gram in dict.fromkeys(forms):
+        bound = 8 * gram.epsilon * np.outer(gram.scales[targets], gram.scales[sources])
+        assert (np.abs(gram.multiply(targets, sources, beta) - K @ beta) <= bound @ np.abs(beta)).all()
+        assert (np.abs(gram.block(targets, sources) - K) <= bound).all()
+    assert_allclose(exact.multiply_among(sources, beta), exact.multiply(sources, sources, beta), rtol=1e-9)
 
 
 def random_block(seed, n_groups):
@@ -119,16 +120,20 @@ def test_selection_and_the_gap_follow_their_definitions(seed, n_groups):
 
 @pytest.mark.parametrize("layout", ["narrow", "wide", "indicators", "sparse outliers"])
 def test_a_design_multiplies_as_its_matrix_does(layout):
+    with Team(2) as team:
+        check_design(layout, team)
+
+
+def check_design(layout, team):
     random = np.random.default_rng(0)
     X, rows = table(layout, 5000, random), np.arange(0, 5000)[random.random(5000) < 0.9]
-    with Team(2) as team:
-        design, columns = passes.centred_design(X, rows, (rows % 2).astype(np.uint8), team)
-        A = np.c_[dense(X)[rows] - columns.centre, np.eye(2)[rows % 2]]
-        z, beta, chosen = random.normal(size=A.shape[1]), random.random(len(A)), np.arange(0, len(A), 2)
-        assert_allclose(design.values(z), A @ z, atol=1e-10)
-        assert_allclose(design.combine(beta), beta @ A, atol=1e-9)
-        assert_allclose(design.combine(beta[chosen], chosen), beta[chosen] @ A[chosen], atol=1e-9)
-        normal = A[chosen].T * beta[chosen] @ A[chosen]
-        assert_allclose(np.triu(design.normal_matrix(chosen, beta[chosen])), np.triu(normal), atol=1e-8)
-        assert_allclose(design.take(chosen, z[None]).values(z), np.r_[A[chosen] @ z, z @ z], atol=1e-10)
-        assert_allclose(columns.spreads, np.abs(A).max(axis=0))
+    design, columns = passes.centred_design(X, rows, (rows % 2).astype(np.uint8), team)
+    A = np.c_[dense(X)[rows] - columns.centre, np.eye(2)[rows % 2]]
+    z, beta, chosen = random.normal(size=A.shape[1]), random.random(len(A)), np.arange(0, len(A), 2)
+    assert_allclose(design.values(z), A @ z, atol=1e-10)
+    assert_allclose(design.combine(beta), beta @ A, atol=1e-9)
+    assert_allclose(design.combine(beta[chosen], chosen), beta[chosen] @ A[chosen], atol=1e-9)
+    normal = A[chosen].T * beta[chosen] @ A[chosen]
+    assert_allclose(np.triu(design.normal_matrix(chosen, beta[chosen])), np.triu(normal), atol=1e-8)
+    assert_allclose(design.take(chosen, z[None]).values(z), np.r_[A[chosen] @ z, z @ z], atol=1e-10)
+    assert_allclose(columns.spreads, np.abs(A).max(axis=0))

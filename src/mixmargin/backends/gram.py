@@ -3,11 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends.variables import Variables
+from mixmargin.kernels import Kernel
 
 _TILE_TARGETS, _TILE_SOURCES = 1024, 384
 
@@ -19,6 +21,9 @@ class Gram(ABC):
 
     #: The work of one value, in multiply-adds.
     cost: float = 1.0
+
+    #: Fewer variables than this are not worth shrinking.
+    least_shrunk: int = 3000
 
     @property
     def epsilon(self) -> float:
@@ -78,3 +83,24 @@ class Gram(ABC):
         twin = copy.copy(self)
         vars(twin).pop("scales", None)
         return twin
+
+
+class Tables(Protocol):
+    """Source rows Z, and the kernel matrices against them. Kernels share the laid-out rows."""
+
+    def gram(self, kernel: Kernel, X: Matrix | None = None) -> Gram:
+        """Return the matrix of `kernel` between X and Z, or among the rows of Z."""
+
+    def normal(self, rows: Integers, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""
+
+
+class ResidentGram(Gram):
+    """A matrix on a device that is slow to reach, and so takes many rounds of descent in one pass."""
+
+    @abstractmethod
+    def descend(self, rows: Integers, variables: Variables, goal: float, max_steps: int) -> tuple[int, float]:
+        """Improve the variables in place until their violation is within `goal`, or none can move.
+
+        Returns the steps and, over the rounds, the root sum of squares of a bound on |change in beta|'m.
+        """

@@ -2,9 +2,8 @@
 
 from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
-from mixmargin.backends.cpu.svm.design import Design, centred_design
 from mixmargin.backends.cpu.svm.gap import find_doubtful, gap_terms, settle, term_sizes
-from mixmargin.backends.cpu.svm.grams import StoredGram, Tables
+from mixmargin.backends.cpu.svm.grams import StoredGram
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
 from mixmargin.backends.cpu.svm.interior import interior_point
 from mixmargin.backends.cpu.svm.pivoting import pivot
@@ -12,7 +11,9 @@ from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
 from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo, smo_ladder
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.gram import Gram
+from mixmargin.backends.design import Design
+from mixmargin.backends.gram import Gram, ResidentGram, Tables
+from mixmargin.backends.tables import centred_design, entry_variance, open_tables, place_rows, project
 from mixmargin.backends.variables import Survey, Variables
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Design",
     "Gram",
     "HeldGram",
+    "ResidentGram",
     "StoredGram",
     "Survey",
     "Tables",
@@ -29,13 +31,17 @@ __all__ = [
     "accept",
     "available_bytes",
     "centred_design",
+    "entry_variance",
     "find_doubtful",
     "gap_terms",
     "interior_point",
     "most_violating",
     "nearest_to_margin",
+    "open_tables",
     "padded_block",
     "pivot",
+    "place_rows",
+    "project",
     "settle",
     "smo",
     "smo_ladder",

@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.backends import open_device
-from mixmargin.backends.svm import Tables
+from mixmargin.backends.kinds import like, to_host
+from mixmargin.backends.svm import Tables, open_tables, place_rows, project
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
 from mixmargin.progress import progress_bar
@@ -92,7 +93,7 @@ class BaseSVM(BaseEstimator):
                 previous = None
             with self._settings() as settings:
                 examples = self._examples(data, settings)
-                tables = Tables(examples.X, settings.team, shift_linear=self._is_balanced)
+                tables = open_tables(examples.X, settings.team, shift_linear=self._is_balanced)
                 self.kernel_ = self._resolve_kernel(examples, data.weights)
                 self._train(self._trainer(examples, tables, settings), examples, data, previous)
         except BaseException:
@@ -138,6 +139,14 @@ class BaseSVM(BaseEstimator):
             raise ValueError(f"C must be at most {_LARGEST_C:g} or infinite, got {C:g}")
         if self.cache_size is not None:
             check_real("cache_size", self.cache_size, above=0)
+        self._check_device(self.kernel)
+
+    def _check_device(self, kernel: Any) -> None:
+        if self.device == "cuda" and (kernel == "precomputed" or _is_function(kernel)):
+            raise ValueError(
+                "a precomputed kernel or a kernel function has no GPU path; build the kernel from "
+                "mixmargin.kernels, or use device='cpu'"
+            )
 
     def _check_training_set(
         self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None
@@ -148,7 +157,7 @@ class BaseSVM(BaseEstimator):
         if not _is_function(self.kernel):
             X = check_rows(self, X, reset=True, accept_sparse=self.kernel != "precomputed")
         n_rows = user_kernels.count_rows(X)
-        targets = self._check_targets(y, n_rows)
+        targets = self._check_targets(to_host(y), n_rows)
         checked = check_weights(weights, n_rows)
         table = user_kernels.evaluate(self.kernel, X, X) if _is_function(self.kernel) else X
         if self._takes_matrix:
@@ -195,9 +204,10 @@ class BaseSVM(BaseEstimator):
             yield replace(settings, watch=_follow(report, tolerance.violation)) if self.verbose else settings
 
     def _examples(self, data: TrainingSet, settings: Settings) -> Examples:
+        table = place_rows(data.table, settings.team)
         if self._merges_repeats and not self._takes_matrix:
-            return Examples.merged(data.table, data.y, data.weights, settings.team)
-        return Examples.as_given(data.table, data.y, data.weights)
+            return Examples.merged(table, data.y, data.weights, settings.team)
+        return Examples.as_given(table, data.y, data.weights)
 
     def _resolve_kernel(self, examples: Examples, row_weights: Floats) -> Any:
         if self._is_linear:
@@ -267,7 +277,7 @@ class BaseSVM(BaseEstimator):
         elif _is_function(self.kernel):
             self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), copy.copy(data.X)
         else:
-            self.support_vectors_ = data.table[support].astype(np.float64, copy=False)
+            self.support_vectors_ = to_host(data.table[support]).astype(np.float64, copy=False)
         self.dual_coef_ = as_input(dual_coef)
         self.intercept_ = np.array([machine.intercept for machine in machines])
         if self._is_linear:
@@ -300,10 +310,12 @@ class BaseSVM(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         kernel, vectors = self.kernel_, self.support_vectors_
+        self._check_device(kernel)
         if not _is_function(kernel):
             X = check_rows(self, X, reset=False, accept_sparse=kernel != "precomputed")
         if kernel == Linear():
-            return finish(X @ dense(self.coef_).T + self.intercept_)
+            with open_device(self.device, self.n_threads) as team:
+                return finish(project(X, dense(self.coef_), team) + self.intercept_)
 
         coefficients = dense(self.dual_coef_)
         if _is_function(kernel):  # It gets all the training rows, as it does from scikit-learn.
@@ -320,6 +332,10 @@ class BaseSVM(BaseEstimator):
 
         with open_device(self.device, self.n_threads) as team:
             return np.concatenate(expand(kernel, X, vectors, use, len(self.intercept_), team))
+
+    def _like(self, X: MatrixLike, values: Any) -> Any:
+        """Return a GPU's results in the kind of array that the rows came in."""
+        return like(X, values) if self.device == "cuda" else values
 
     def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
         return weigh(slice(None), coefficients[0])[:, None]

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, MatrixLike, dense
+from mixmargin.backends.kinds import to_host
 from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
 from mixmargin.svm import one_vs_one
 from mixmargin.svm.base import BaseSVM, TrainingSet
@@ -51,10 +53,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """
         n_classes = self._count_classes()
         if n_classes == 2:
-            return self._decide(X)[:, 0]
+            return self._like(X, self._decide(X)[:, 0])
         if self.decision_function_shape == "ovo":
-            return self._decide(X)
-        return self._decide(X, lambda values: one_vs_one.class_scores(values, n_classes))
+            return self._like(X, self._decide(X))
+        return self._like(X, self._decide(X, lambda values: one_vs_one.class_scores(values, n_classes)))
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Return the class with the most wins or, with ``probability=True``, the likeliest."""
@@ -70,7 +72,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             rank = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
             return rank(values, n_classes).argmax(axis=1)
 
-        return self.classes_.take(self._decide(X, choose))
+        return self._like(X, self.classes_.take(self._decide(X, choose)))
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows that `predict` gets right."""
+        return accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: MatrixLike) -> Floats:
@@ -78,17 +84,17 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         check_is_fitted(self)
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._decide(X, self._probabilities)
+        return self._like(X, self._decide(X, self._probabilities))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Return the logarithms of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return self._like(X, np.log(to_host(self.predict_proba(X))))
 
     def margin_report(self, X: MatrixLike, y: Any) -> MarginReport:
         """Return each training row's multiplier, y*f, slack, distance and status."""
-        n_classes, values, y = self._count_classes(), self._decide(X), column_or_1d(y)
+        n_classes, values, y = self._count_classes(), self._decide(X), column_or_1d(to_host(y))
         labels = np.searchsorted(self.classes_, y).clip(max=n_classes - 1)
         if not (
             len(values) == len(y) == self.shape_fit_[0]
@@ -100,13 +106,15 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         positive, negative = np.array(pairs_of(n_classes)).T
         signs = 1.0 * (labels[:, None] == positive) - (labels[:, None] == negative)
         contested = (signs != 0) & (np.minimum(self.n_support_[positive], self.n_support_[negative]) > 0)
-        machine = np.where(contested, signs * values, np.where(signs != 0, 1e308, np.inf)).argmin(axis=1)
+        proofs = self.certificate_.pairs or (self.certificate_,)
+        tolerance = min(max(1e-8, *(2 * proof.kkt_violation for proof in proofs)), max(self.tol, 1e-8))
+        # A row on several margins gets the first of them, and not the one that rounding favours.
+        snapped = np.where(np.abs(signs * values - 1) <= tolerance, 1.0, signs * values)
+        machine = np.where(contested, snapped, np.where(signs != 0, 1e308, np.inf)).argmin(axis=1)
         margins = np.take_along_axis(signs * values, machine[:, None], axis=1)[:, 0]
         rivals = positive[machine] + negative[machine] - labels
         alpha, rows = np.zeros(len(y)), (rivals - (rivals > labels))[self.support_]
         alpha[self.support_] = np.abs(dense(self.dual_coef_)[rows, np.arange(len(rows))])
-        proofs = self.certificate_.pairs or (self.certificate_,)
-        tolerance = min(max(1e-8, *(2 * proof.kkt_violation for proof in proofs)), max(self.tol, 1e-8))
         return MarginReport(
             alpha=alpha,
             functional_margin=margins,

@@ -16,7 +16,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends import svm as passes
-from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, Survey, Variables, padded_block
+from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, ResidentGram, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import SMALL, Settings
 
@@ -27,9 +27,8 @@ MIN_BLOCK, MAX_BLOCK, BLOCK_SHARE = 256, 1024, 16
 MAX_WHOLE_BLOCK = 4096
 #: A round ends when its block's violation has fallen to this share; the second is for a block of all.
 BLOCK_REDUCTION, WHOLE_REDUCTION = 0.02, 1e-4
-#: Fewer variables than this are not worth shrinking. A cold start on more first solves a third of
-#: them, to learn where the margin lies.
-MIN_SHRUNK, SAMPLE_REDUCTION = 3000, 0.15
+#: A cold start that will shrink first solves a third of the variables so far, to learn where the margin lies.
+SAMPLE_REDUCTION = 0.15
 #: Shrinking must halve the variables. It keeps a quarter at least, so that they form nested shells
 #: around the margin, and one that was set aside wrongly is found in a cheap inner shell.
 SHRUNK_SHARES = 0.25, 0.5
@@ -37,6 +36,8 @@ SHRUNK_SHARES = 0.25, 0.5
 SHRUNK_REDUCTION = 0.03
 #: Steps in a round, per variable of the block.
 STEPS_PER_VARIABLE = 10
+#: A device that takes many rounds at once is left alone for at least this many steps.
+RESIDENT_STEPS = 1 << 16
 #: SMO counts as stalled after this many steps per support vector.
 PATIENCE = 60
 #: The exact solver holds every free variable and at least this many others, in 24 bytes per pair.
@@ -47,6 +48,7 @@ EXACT_BLOCK_LIMITS = 600, 5000
 # Work is counted in float32 multiply-adds, not in seconds, so that every run takes the same path.
 _ROUND_WORK = 2e6
 _SMO_WORK = 24
+_RESIDENT_STEP_WORK = 5e4
 _PIVOT_WORK = 16
 #: Times the cube of the rows: thirty Cholesky factorisations in float64.
 _INTERIOR_WORK = 12
@@ -110,7 +112,7 @@ class Descent:
         return gram.multiply(targets[is_new], sources, coefficients)[is_new.cumsum() - 1]
 
     def _run(self, rows: Integers, variables: Variables, goal: float, *, is_outermost: bool = False) -> None:
-        may_shrink = self._settings.shrinking and len(rows) > MIN_SHRUNK
+        may_shrink = self._settings.shrinking and len(rows) > self.gram.least_shrunk
         if may_shrink and self._n_support == 0:
             in_sample = np.arange(len(rows)) % 6 < 2  # Neighbours may share a row.
             rough = max(goal, SAMPLE_REDUCTION * float(np.ptp(variables.scores)))
@@ -129,7 +131,10 @@ class Descent:
                 free = free[:0]
             elif not self._try_exact_round(rows, variables, seen, goal):
                 self._settings.watch(seen.violation)
-                free = self._smo_round(rows, variables, seen, free, goal)
+                if isinstance(self.gram, ResidentGram):
+                    self._resident_rounds(self.gram, rows, variables, goal)
+                else:
+                    free = self._smo_round(rows, variables, seen, free, goal)
 
     def _run_on(
         self, active: Integers, aside: Integers, rows: Integers, variables: Variables, goal: float
@@ -169,6 +174,19 @@ class Descent:
         self._smo_rate = gain / work
         self._charge(work)
         return free
+
+    def _resident_rounds(self, gram: ResidentGram, rows: Integers, variables: Variables, goal: float) -> None:
+        """Have the device do rounds for as long as SMO may go on before it counts as stalled."""
+        scores, coefficients = (array.copy() for array in variables[:2])
+        wanted = max(RESIDENT_STEPS, self.steps // 4, self._patience * self._n_support - self.steps)
+        steps, travel = gram.descend(rows, variables, goal, int(min(wanted, self._pause - self.steps)))
+        changes, work = variables.coefficients - coefficients, _ROUND_WORK + _RESIDENT_STEP_WORK * steps
+        self.steps, self.travel = self.steps + steps, math.hypot(self.travel, travel)
+        self._n_support += int(np.count_nonzero(variables.coefficients) - np.count_nonzero(coefficients))
+        if not changes.any():
+            self._pause = 0
+        self._smo_rate = float(changes @ (scores + variables.scores)) / 2 / work
+        self._charge(work)
 
     def _steps_for(self, block_size: int) -> int:
         return int(min(STEPS_PER_VARIABLE * block_size, self._settings.max_steps - self.steps))

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, run_starts
 from mixmargin.backends import Team, distinct_rows
-from mixmargin.backends.svm import spans
+from mixmargin.backends.svm import entry_variance
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,9 @@ class Examples:
         owners = np.full(len(y), len(leaders))
         owners[order] = examples
         first = leaders[run_starts(rows)]
-        return cls(X[first] if sparse.issparse(X) else X.take(first, axis=0), rows, y[leaders], owners, order)
+        return cls(
+            X.take(first, axis=0) if isinstance(X, np.ndarray) else X[first], rows, y[leaders], owners, order
+        )
 
     def merge(self, per_row: Floats) -> Floats:
         """Sum a value over each example's rows."""
@@ -65,18 +66,7 @@ class Examples:
 
     def variance(self, weights: Floats) -> float:
         """Return the variance of all the table's entries, with each example counted by its weight."""
-        X, width = self.X, self.X.shape[1]
-        shares = np.bincount(self.rows, weights / weights.sum(), X.shape[0]) / width
-        if sparse.issparse(X):
-            stored = shares.repeat(np.diff(X.indptr))
-            mean = stored @ X.data
-            return float(stored @ (X.data - mean) ** 2 + shares @ (width - np.diff(X.indptr)) * mean**2)
-        origin, mean, squares = np.float64(X[self.rows[weights.argmax()], 0]), 0.0, 0.0
-        for part in spans(len(X), max(1, 32768 // width)):
-            moved = X[part] - origin
-            mean += (shares[part] @ moved).sum()
-            squares += (shares[part] @ np.square(moved, out=moved)).sum()
-        return float(max(squares - mean**2, 0.0))
+        return entry_variance(self.X, np.bincount(self.rows, weights, self.X.shape[0]) / weights.sum())
 
 
 class Shares:

@@ -8,13 +8,15 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Matrix, dense
 from mixmargin.backends import Team
-from mixmargin.backends.svm import Gram, Tables, spans
+from mixmargin.backends.svm import Gram, open_tables, spans
 from mixmargin.kernels import Kernel
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
 _FEW_ROWS, _LITTLE_WORK = 2, 100_000
 #: A chunk holds at most these many rows and decision values.
 _CHUNK_ROWS, _CHUNK_VALUES = 2048, 1 << 19
+#: On a GPU it holds at most this many decision values, and entries of the rows.
+_CARD_VALUES = 1 << 26
 #: Coefficients that sum to more than this magnify a kernel value's rounding until it shows.
 _HEAVY = 1e8
 
@@ -43,10 +45,10 @@ def expand(
         return at_once(X)
     if n_support == 0:
         return at_once(np.empty((n_rows, 0)))
-    if is_slight and not sparse.issparse(Z):
+    if is_slight and not (sparse.issparse(Z) or team.has_card):
         return at_once(kernel(dense(X), Z))
 
-    tables = Tables(Z, team)
+    tables = open_tables(Z, team)
     tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
     sources = np.arange(n_support)
 
@@ -54,6 +56,8 @@ def expand(
         gram, targets = tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start)
         return use(lambda segment, coefficients: _weigh(gram, targets, sources[segment], coefficients))
 
+    if team.has_card:
+        return [task(chunk) for chunk in spans(n_rows, max(1, _CARD_VALUES // max(n_values, X.shape[1])))]
     return team.map(task, spans(n_rows, max(64, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values))))
 
 

@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
 from mixmargin.backends import require_memory
-from mixmargin.backends.svm import Tables, spans
+from mixmargin.backends.svm import open_tables, spans
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
 from mixmargin.svm.held_out import Fold, HeldOut, held_out_values
@@ -75,6 +75,9 @@ class _StandIn(SVC):
             return getattr(self._fitted, name)
         raise AttributeError(name)
 
+    def _like(self, X: MatrixLike, values: Any) -> Any:
+        return values  # Scorers work in host memory.
+
     def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
         if self._known is not None and X is self._known[0]:
             return finish(self._known[1])
@@ -94,7 +97,7 @@ class Folds:
         self._data, self._settings = data, replace(settings, watch=lambda _: None)
         # A test row of no weight is still to be decided.
         self.examples = template._examples(data._replace(weights=np.ones(len(data.y))), settings)
-        self._tables = Tables(self.examples.X, settings.team, shift_linear=True)
+        self._tables = open_tables(self.examples.X, settings.team, shift_linear=True)
         self._whole = copy.copy(template)._label(self.examples, data)
         self._pairs = pairs_of(len(template.classes_))
         self.splits = []
@@ -136,7 +139,7 @@ class Folds:
                 lambda task: self._follow(*task),
                 tasks,
                 self._whole.largest_pair,
-                len(self.splits),
+                len(self.splits) * max(len(chain.candidates) for chain in chains),
             )
             for chain, part in zip(chains[batch], spans(len(tasks), n_pairs), strict=True):
                 held_out, times = zip(*results[part], strict=True)

@@ -2,7 +2,8 @@
 
 The folds and the values of C of one pair of classes share their kernel values, and each solve starts
 from a finished neighbour. A small pair holds its whole matrix, and climbs through the values of C in
-one pass of the back end; what that leaves undone, and any large pair, goes to the trainer.
+one pass of the back end; what that leaves undone, and any large pair, goes to the trainer. A GPU has
+multiprocessors to spare, and there all the solves run side by side instead.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.svm import padded_block, smo_ladder
+from mixmargin.backends.svm import padded_block, smo_ladder, spans
 from mixmargin.svm.formulations import classification
 from mixmargin.svm.machine import HullsMeet
 from mixmargin.svm.solver import SMALL
@@ -52,6 +53,10 @@ def held_out_values(
     trainer, settings, n_unproved = trainer.without_proof(), trainer.settings, 0
     is_small = max(np.count_nonzero(fold.weights) for fold in folds) <= SMALL
     finite = penalties[np.isfinite(penalties)]
+    if settings.team.has_card and not is_small:
+        if len(folds) * len(penalties) > 1:
+            return _side_by_side(trainer, rows, signs, folds, penalties, guess)
+        finite = finite[:0]
     if is_whole := 0 < len(rows) <= MAX_WHOLE and len(finite) > 0 and settings.can_spare(8 * len(rows) ** 2):
         gram = trainer.exact.symmetrised() if is_small else trainer.rounded
         block, scales = padded_block(gram, rows), gram.scales[rows]
@@ -95,3 +100,19 @@ def held_out_values(
             if rung == 0:
                 guess = np.bincount(kept, start, len(rows)).astype(float)
     return HeldOut(all_values, n_unproved)
+
+
+def _side_by_side(
+    trainer: Trainer,
+    rows: Integers,
+    signs: Floats,
+    folds: Sequence[Fold],
+    penalties: Floats,
+    guess: Floats | None,
+) -> HeldOut:
+    solves = [([fold], np.array([C])) for fold in folds for C in penalties]
+    done = trainer.settings.team.batch(
+        lambda solve: held_out_values(trainer, rows, signs, *solve, guess), solves
+    )
+    values = [np.vstack([one.values[0] for one in done[part]]) for part in spans(len(done), len(penalties))]
+    return HeldOut(values, sum(one.n_unproved for one in done))

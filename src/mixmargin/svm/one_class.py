@@ -73,15 +73,15 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """Return f(x): negative for an outlier."""
-        return self._decide(X)[:, 0]
+        return self._like(X, self._decide(X)[:, 0])
 
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return f(x) without its intercept."""
-        return self.decision_function(X) + self.offset_
+        return self._like(X, self._decide(X)[:, 0] + self.offset_)
 
     def predict(self, X: MatrixLike) -> Integers:
         """Return -1 for an outlier and +1 for any other row."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return self._like(X, np.where(self._decide(X)[:, 0] >= 0, 1, -1))
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return np.zeros(n_rows)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.kinds import to_host
+from mixmargin.backends.svm import spans
 from mixmargin.errors import NotSeparableError
 from mixmargin.svm import formulations
 from mixmargin.svm.certificate import OPTIMUM, Certificate
@@ -19,6 +21,9 @@ from mixmargin.svm.trainer import Trainer
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+#: A batch on a GPU holds at most these many solves and variables: enough to fill it, and to bound the memory.
+_BATCH_SOLVES, _BATCH_VARIABLES = 2048, 1 << 24
 
 
 class Penalty(NamedTuple):
@@ -146,7 +151,7 @@ class PairTraining:
             rows, _ = self.data.shares.split(chosen[side], shares, np.inf)
             hull_weights[rows] = shares
         if trainer.is_linear:
-            point = shares @ self.data.examples.X[self.data.examples.rows[chosen[side]]]
+            point = shares @ to_host(self.data.examples.X[self.data.examples.rows[chosen[side]]])
         return NotSeparableError(
             f"classes {names} are not separable: their convex hulls meet in the kernel's feature space, "
             "to within rounding, so there is no hard margin; use a finite C or a more flexible kernel",
@@ -172,6 +177,11 @@ def run_tasks(
             settings.report(done / len(tasks), f"{done} of {len(tasks)} solved")
         return result
 
+    if settings.team.has_card:
+        at_once = max(1, min(_BATCH_SOLVES, _BATCH_VARIABLES // most_rows) // n_solves)
+        return [
+            one for part in spans(len(tasks), at_once) for one in settings.team.batch(counted, tasks[part])
+        ]
     wanted = settings.team.size * trainer.bytes_needed(most_rows)
     is_slight = n_solves == 1 and trainer.is_slight(most_rows)
     if len(tasks) > 1 and not is_slight and settings.can_spare(wanted):

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats, MatrixLike
+from mixmargin.backends.kinds import to_host
 from mixmargin.parameters import check_real
 from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
@@ -21,7 +23,11 @@ from mixmargin.svm.trainer import Trainer
 class _BaseSVR(RegressorMixin, BaseSVM):
     def predict(self, X: MatrixLike) -> Floats:
         """Return f(x) for each row."""
-        return self._decide(X)[:, 0]
+        return self._like(X, self._decide(X)[:, 0])
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the coefficient of determination, R^2."""
+        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return check_array(

@@ -19,6 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.backends.kinds import to_host
 from mixmargin.parameters import check_real
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
@@ -113,7 +114,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         scorer, decider = self._scorer(template, weighted=sample_weight is not None)
         data = template._check_training_set(X, y, sample_weight)
         labels = template.classes_[data.y]
-        splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, groups))
+        splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, to_host(groups)))
         splits = [(np.arange(len(labels))[train], np.arange(len(labels))[test]) for train, test in splits]
         if not splits:
             raise ValueError("cv gave no splits; an iterator of splits can be used only once")
@@ -175,7 +176,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score the best classifier by the measure that chose it."""
         scorer, decider = self._scorer(self._best(), weighted=sample_weight is not None)
-        return scorer(self._best(), X, y, sample_weight)[decider]
+        return scorer(self._best(), *map(to_host, (X, y, sample_weight)))[decider]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

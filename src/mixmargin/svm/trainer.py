@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.svm import Gram, HeldGram, StoredGram, Tables
+from mixmargin.backends.svm import Gram, HeldGram, StoredGram, Tables, project
 from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm.coordinate_method import CoordinateMethod
 from mixmargin.svm.descent import MAX_WHOLE_BLOCK, MIN_BLOCK
@@ -45,6 +45,7 @@ class Trainer:
         self.settings, self.is_linear = settings, kernel == Linear()
         self._shared: dict[str, Gram] = {}
         self._rows: Integers | None = None
+        self._entries_per_row = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
 
     def within(self, rows: Integers) -> Self:
         """Return a trainer for one thread's duals on these rows, which share one cache."""
@@ -74,18 +75,18 @@ class Trainer:
     def decide(self, machine: Machine, sources: Integers, rows: Integers) -> Floats:
         """Return a machine's values on rows of the table. `sources` are its variables' rows."""
         if machine.normal is not None:
-            return self._X[rows] @ machine.normal + machine.intercept
+            return project(self._X[rows], machine.normal[None], self.settings.team)[:, 0] + machine.intercept
         support = np.flatnonzero(machine.coefficients)
         return self.exact.multiply(rows, sources[support], machine.coefficients[support]) + machine.intercept
 
     def bytes_needed(self, n_rows: int) -> int:
         """Return the most that a solve on so many rows could keep, given an unlimited cache."""
-        is_narrow = self._X.size / self._X.shape[0] < _NARROW
+        is_narrow = self._entries_per_row < _NARROW
         return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if is_narrow else 8 * n_rows**2
 
     def is_slight(self, n_rows: int) -> bool:
         """Tell whether a solve on so many rows is mostly interpreted, so that threads would only queue."""
-        entries = n_rows * self._X.size / self._X.shape[0]
+        entries = n_rows * self._entries_per_row
         if self.is_linear and n_rows > SMALL:
             return bool(entries < _SLIGHT_ENTRIES)
         return bool((entries + 12 * n_rows) * min(n_rows, MIN_BLOCK) < _SLIGHT_WORK)

@@ -122,6 +122,10 @@ class Team:
             results.append(task(item))
         return results
 
+    def batch(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run whole solves side by side, in the way that suits the device: here, by `map`."""
+        return self.map(task, items)
+
     def checkpoint(self) -> None:
         """End the calling task if its result is no longer wanted."""
         if self._abandoned:

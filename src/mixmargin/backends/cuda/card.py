@@ -1,14 +1,17 @@
 """The GPU of one call: its memory, and the way there and back."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from mixmargin.backends.cpu.memory import available_bytes
-from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.cpu.threads import Item, Result, Team, spans
 from mixmargin.backends.cuda.language import INTERPRETED
+from mixmargin.backends.cuda.lockstep import in_lockstep
 
 #: An upload goes through page-locked buffers of this size, which the threads fill side by side.
 _STAGE_BYTES = 8 << 20
@@ -24,6 +27,14 @@ def current_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device())
 
 
+def _staged(arrays: Sequence[NDArray[Any]], dtype: torch.dtype) -> Tensor:
+    """Return the arrays end to end in page-locked memory, which PyTorch reuses once a copy has left it."""
+    shape = sum(map(len, arrays)), *arrays[0].shape[1:]
+    stage = torch.empty(shape, dtype=dtype, pin_memory=not INTERPRETED)
+    np.concatenate(arrays, out=stage.numpy(), casting="unsafe")
+    return stage
+
+
 class Card(Team):
     """A GPU, and the host's threads that work beside it."""
 
@@ -33,21 +44,45 @@ class Card(Team):
         super().__init__(size)
         self.device = current_device()
 
+    def batch(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run the solves in lockstep, so that they share their launches."""
+        return in_lockstep(task, items) if len(items) > 1 else [task(item) for item in items]
+
     def upload(self, array: NDArray[Any] | Tensor) -> Tensor:
         """Return a C-ordered copy on the card, without waiting for it. A tensor is there already."""
         if isinstance(array, Tensor):
             return array
-        out = self.empty(array.shape, getattr(torch, array.dtype.name))
-        stream = None if INTERPRETED else torch.cuda.current_stream()
+        dtype = getattr(torch, array.dtype.name)
+        if array.nbytes <= _STAGE_BYTES:
+            return self.join([array], dtype)
+        out, stream = self.empty(array.shape, dtype), None if INTERPRETED else torch.cuda.current_stream()
 
         def send(part: slice) -> None:
             with torch.cuda.stream(stream):
-                stage = torch.empty(out[part].shape, dtype=out.dtype, pin_memory=not INTERPRETED)
-                stage.numpy()[...] = array[part]
-                out[part].copy_(stage, non_blocking=True)
+                out[part].copy_(_staged([array[part]], dtype), non_blocking=True)
 
-        self.map(send, spans(len(array), max(1, _STAGE_BYTES * len(array) // max(1, array.nbytes))))
+        self.map(send, spans(len(array), max(1, _STAGE_BYTES * len(array) // array.nbytes)))
         return out
+
+    def join(self, arrays: Sequence[NDArray[Any]], dtype: torch.dtype) -> Tensor:
+        """Upload small arrays end to end, as one tensor of the given type."""
+        return _staged(arrays, dtype).to(self.device, non_blocking=True)
+
+    def download(self, tensor: Tensor) -> NDArray[Any]:
+        """Return a copy in host memory."""
+        return tensor.to("cpu", copy=True).numpy()
+
+    def download_later(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:
+        """Queue a copy to the host, and return a function that waits for that copy alone."""
+        copy = tensor.to("cpu", non_blocking=True, copy=True)
+        arrival = None if INTERPRETED else torch.cuda.current_stream().record_event()
+
+        def wait() -> NDArray[Any]:
+            if arrival is not None:
+                arrival.synchronize()
+            return copy.numpy()
+
+        return wait
 
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
         """Return a tensor on the card whose values are yet to be written."""

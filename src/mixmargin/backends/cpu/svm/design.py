@@ -1,7 +1,6 @@
 """The design matrix of a linear machine, and the three products that Newton's method needs of it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.simd import compiled, item
 from mixmargin.backends.cpu.svm.rows import Table, choose_frame, sample_of
 from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.design import Columns, Design
 
 #: Entries that one task reads, and that one piece of a Hessian holds.
 _TASK_ENTRIES = 1 << 19
@@ -18,23 +18,7 @@ _PIECE_ENTRIES = 1 << 17
 _BATCH = 16
 
 
-class Columns(NamedTuple):
-    """The sizes of a design's columns.
-
-    Attributes
-    ----------
-    centre : ndarray
-        What was taken off the rows.
-    spreads : ndarray
-        Each column's largest magnitude after that, the columns of ones included.
-    """
-
-    centre: Floats
-    spreads: Floats
-    mean_squared_norm: float
-
-
-def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> tuple["Design", Columns]:
+def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> tuple[Design, Columns]:
     """Return X[rows] - centre with a column of ones for each group, stored sparse if that is mostly zeros."""
     frame, n_groups = choose_frame(X[sample_of(rows)], centred=True), int(groups.max()) + 1
     width = X.shape[1] + n_groups
@@ -53,21 +37,18 @@ def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> t
         _fill(X, rows[part], groups[part], frame.centre, A[part], sizes)
         return sizes
 
-    design = Design(A, team)
+    design = _DenseDesign(A, team)
     sizes = np.array(team.map(fill, design.parts))
     return design, Columns(frame.centre, sizes[:, 0].max(axis=0), float(sizes[:, 1].sum()) / len(rows))
 
 
-class Design:
-    """A dense matrix A with a row per variable."""
-
+class _DenseDesign:
     def __init__(self, A: Matrix, team: Team) -> None:
         self._A, self._team = A, team
         self.n_rows, self.width = A.shape
         self.parts = spans(self.n_rows, max(1, _TASK_ENTRIES * self.n_rows // A.size))
 
     def values(self, z: Floats) -> Floats:
-        """Return A z."""
         if len(self.parts) == 1:
             return self._A @ z
         out = np.empty(self.n_rows)
@@ -75,7 +56,6 @@ class Design:
         return out
 
     def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
-        """Return A[chosen]' coefficients."""
         if chosen is not None:
             out = np.zeros(self.width)
             _add_rows(self._A, chosen, coefficients, out)
@@ -84,7 +64,6 @@ class Design:
         return sum(others, first)
 
     def normal_matrix(self, chosen: Integers, weights: Floats) -> Floats:
-        """Return A[chosen]' diag(weights) A[chosen]. Only its upper triangle is promised."""
 
         def task(part: slice) -> Floats:
             piece = self._piece(chosen[part], weights[part])
@@ -97,15 +76,13 @@ class Design:
         return total
 
     def weighted_rows(self, chosen: Integers, weights: Floats) -> Iterator[Floats]:
-        """Yield sqrt(weights) A[chosen], in dense pieces."""
         return (self._piece(chosen[part], weights[part]) for part in self._pieces(len(chosen)))
 
-    def take(self, chosen: Integers, extra: Floats) -> "Design":
-        """Return the chosen rows, followed by some others."""
+    def take(self, chosen: Integers, extra: Floats) -> Design:
         A = np.empty((len(chosen) + len(extra), self.width))
         self._A.take(chosen, axis=0, out=A[: len(chosen)], mode="clip")
         A[len(chosen) :] = extra
-        return Design(A, self._team)
+        return _DenseDesign(A, self._team)
 
     def _pieces(self, n_rows: int) -> list[slice]:
         return spans(n_rows, max(512, _PIECE_ENTRIES // self.width))
@@ -116,7 +93,7 @@ class Design:
         return piece
 
 
-class _SparseDesign(Design):
+class _SparseDesign(_DenseDesign):
     def __init__(self, A: Matrix, team: Team) -> None:
         super().__init__(A, team)
         self._csr = A.data, A.indices.astype(np.uint32), A.indptr.astype(np.int64)

@@ -9,19 +9,16 @@ from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends.cpu.svm.rows import Frame, Table, choose_frame
 from mixmargin.backends.cpu.svm.tiled import TiledGram
 from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.formulas import STANDARD
 from mixmargin.backends.gram import Gram
-from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Product, Scaled, Sigmoid, Sum
+from mixmargin.kernels import RBF, Kernel, Linear, Product, Scaled, Sum
 
 #: The multiply-adds of one task that goes through NumPy.
 _TASK_WORK = 1 << 26
 
 
-class Tables:
-    """Source rows Z, and the kernel matrices against them. Kernels share the laid-out rows.
-
-    With `shift_linear` a plain linear kernel sees centred rows, as the RBF kernel always does. That
-    changes its values, but not the solution of a dual whose coefficients sum to zero.
-    """
+class HostTables:
+    """`Tables` in host memory."""
 
     def __init__(self, Z: Matrix, team: Team, *, shift_linear: bool = False) -> None:
         self._Z, self._team, self._shift_linear = Z, team, shift_linear
@@ -38,7 +35,7 @@ class Tables:
             return _WeightedSum([self._gram(kernel.kernel, X)], float(kernel.factor))
         if isinstance(kernel, Product):
             return _Product([self._gram(kernel.k1, X), self._gram(kernel.k2, X)], self._team)
-        if type(kernel) not in (Linear, Polynomial, RBF, Sigmoid):
+        if type(kernel) not in STANDARD:
             return _Evaluated(kernel, self._Z if X is None else X, self._Z, self._team)
 
         def tables(centred: bool) -> tuple[Table, Table]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from mixmargin.backends.cpu.svm import tiles
 from mixmargin.backends.cpu.svm.cache import RowCache
 from mixmargin.backends.cpu.svm.rows import Table, aligned_matrix
 from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.formulas import fit_float32, formula_of
 from mixmargin.backends.gram import Gram
-from mixmargin.kernels import RBF, Kernel, Polynomial, Sigmoid
+from mixmargin.kernels import RBF, Kernel
 
 #: Panels of one chunk of sources stay in the second-level cache.
 _CHUNK_BYTES = 384 << 10
@@ -31,16 +32,6 @@ _STRIP = 128
 _CACHE_COST = 100
 #: Rounding a row to float32 moves it by 1e-4 of the RBF kernel's width when gamma |x|^2 is this.
 _FLOAT32_REACH = 1e6
-#: Norms and kernel values must lie this far inside the range of float32.
-_FLOAT32_RANGE = 1e12
-
-
-class _Formula(NamedTuple):
-    profile: int
-    scale: float
-    shift: float
-    degree: int
-    near: float = 256.0
 
 
 class TiledGram(Gram):
@@ -59,6 +50,7 @@ class TiledGram(Gram):
         self._kernel, self._tables, self._uncentred, self._team = kernel, tables, uncentred, team
         self._largest_norm = float(max(table.squared_norms.max() for table in tables))
         self.cost = tables[0].entries_per_row + _PROFILE_COST
+        self._formula = formula_of(kernel)
         self._use(np.float64)
 
     def _use(self, dtype: type[np.floating[Any]]) -> None:
@@ -70,33 +62,15 @@ class TiledGram(Gram):
         self._z = self._x if z is x else z.rows(dtype, with_norms=isinstance(kernel, RBF))
         self._of_thread = threading.local()
         self._nothing = np.empty(0), np.empty((0, 0), dtype)
-        if isinstance(kernel, RBF):
-            formula = _Formula(tiles.EXPONENTIAL, 2 * simd.LOG2_E * kernel.gamma, 0, 0)
-        elif isinstance(kernel, Sigmoid):
-            formula = _Formula(tiles.TANH, kernel.gamma, kernel.coef0, 0)
-        elif isinstance(kernel, Polynomial):
-            formula = _Formula(tiles.POWER, kernel.gamma, kernel.coef0, int(kernel.degree))
-        else:
-            formula = _Formula(tiles.POWER, 1, 0, 1)
-        self._formula = formula._replace(scale=float(formula.scale), shift=float(formula.shift))
 
     def error_scales(self) -> Floats:
-        """Bound the argument's error by its terms' sizes, and carry that through the profile."""
-        profile, scale, shift, degree, near = self._formula
-        with np.errstate(over="ignore", invalid="ignore"):
-            size = scale * self._tables[1].squared_norms + abs(shift)
-            if profile == tiles.POWER:
-                return np.sqrt(max(degree, 1) * size**degree)
-            if profile == tiles.TANH:
-                return np.sqrt(size)
-            far = np.sqrt(size) if near > 0 else 0  # A far row errs only by its own rounding.
-            return np.sqrt(1 + np.where(size <= 2 * near, size, far))
+        """Return the formula's."""
+        return self._formula.error_scales(self._tables[1].squared_norms)
 
     def rounded(self) -> Gram:
         """Go to float32 unless it would overflow, underflow or cancel."""
-        sizes = self._largest_norm, self.scales.max() ** 2
         too_far = isinstance(self._kernel, RBF) and self._kernel.gamma * self._largest_norm > _FLOAT32_REACH
-        if too_far or not all(1 / _FLOAT32_RANGE < size < _FLOAT32_RANGE for size in sizes):
+        if too_far or not fit_float32(self._largest_norm, self.scales.max() ** 2):
             return self
         twin = self._twin()
         twin._use(np.float32)

@@ -23,8 +23,7 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import Vector, compiled, fma, inlined, item, load_wide, splat, store
-
-POWER, EXPONENTIAL, TANH = range(3)
+from mixmargin.backends.formulas import EXPONENTIAL, TANH
 
 #: Targets that share each load of a panel: their sums fill the registers.
 TARGETS_PER_TILE = 6

@@ -1,0 +1,1 @@
+"""The SVM passes on the card."""
