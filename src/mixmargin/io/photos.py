@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -10,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from mixmargin.backends import require_memory
 from mixmargin.io.streams import PathLike, display_name, open_input, open_output
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
 MOST_PIXELS = 120_000_000
+#: The most that reading, grouping and writing a picture hold at once.
+_BYTES_PER_PIXEL = 20
 
 _READ_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 _WRITTEN_FORMATS = {
@@ -41,22 +46,32 @@ class Photo:
 def read_photo(path: PathLike) -> Photo:
     """Read a picture as 8-bit red, green and blue, turned as its camera recorded."""
     name = display_name(path)
-    too_large = ValueError(f"{name} has more than {MOST_PIXELS // 10**6} megapixels; scale it down first")
-    with open_input(path) as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        try:
-            image = Image.open(
-                stream if stream.seekable() else io.BytesIO(stream.read()), formats=_READ_FORMATS
-            )
-            if image.width * image.height > MOST_PIXELS:
-                raise too_large
-            return _as_photo(ImageOps.exif_transpose(image))
-        except Image.DecompressionBombError:
-            raise too_large from None
-        except UnidentifiedImageError:
-            raise ValueError(f"{name} is not a picture in any of {', '.join(_READ_FORMATS)}") from None
-        except (OSError, SyntaxError) as error:
-            raise ValueError(f"{name} is damaged: {error}") from None
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with open_input(path) as stream, quiet, _decoding(name):
+        image = Image.open(stream if stream.seekable() else io.BytesIO(stream.read()), formats=_READ_FORMATS)
+        if image.width * image.height > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        size = f"{name}, of {image.width:,} x {image.height:,} pixels,"
+        require_memory(_BYTES_PER_PIXEL * image.width * image.height, size, "scale it down first")
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_photo(image)
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    """Put Pillow's failures in the user's terms."""
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise ValueError(
+            f"{name} has more than {MOST_PIXELS // 10**6} megapixels; scale it down first"
+        ) from None
+    except UnidentifiedImageError:
+        raise ValueError(f"{name} is not a picture in any of {', '.join(_READ_FORMATS)}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Its decoders pass on whatever a false header makes Python raise.
+        raise ValueError(f"{name} is damaged: {error}") from None
 
 
 def _as_photo(image: Image.Image) -> Photo:
@@ -67,7 +82,7 @@ def _as_photo(image: Image.Image) -> Photo:
             ((greys - greys.min()) * (255 / (np.ptp(greys) or 1))).round().astype(np.uint8)
         )
     if not image.has_transparency_data:
-        return Photo(np.asarray(image.convert("RGB")), None, profile)
+        return Photo(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), None, profile)
     layers = np.asarray(image.convert("RGBA"))
     return Photo(layers[..., :3], layers[..., 3], profile)
 

@@ -10,7 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -45,17 +45,22 @@ def open_input(path: PathLike) -> Iterator[Any]:
         yield sys.stdin.buffer
         return
     suffix = Path(path).suffix.lower()
-    try:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(open(path, "rb"))
-            if suffix in _COMPRESSORS:
-                stream = stack.enter_context(_COMPRESSORS[suffix].open(stream))
-            elif suffix == ".zip":
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                stream = stack.enter_context(archive.open(_only_member(archive, path)))
-            yield stream
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{display_name(path)} is damaged, or not a {suffix} file: {error}") from None
+    with open(path, "rb") as file:
+        if suffix not in (*_COMPRESSORS, ".zip"):
+            yield file
+            return
+        try:
+            if suffix == ".zip":
+                with zipfile.ZipFile(file) as archive, archive.open(_only_member(archive, path)) as stream:
+                    yield stream
+            else:
+                with _COMPRESSORS[suffix].open(file) as stream:
+                    yield stream
+        # ZIP raises a RuntimeError for a password or an unknown method, and bzip2 a bare OSError.
+        except (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(
+                f"{display_name(path)} is damaged, or not a plain {suffix} file: {error}"
+            ) from None
 
 
 def _only_member(archive: zipfile.ZipFile, path: PathLike) -> str:

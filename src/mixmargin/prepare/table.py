@@ -113,11 +113,15 @@ class Table:
         return folded | {column.name: column for column in self.columns}
 
     @cached_property
-    def _features(self) -> Matrix:
+    def _features(self) -> tuple[Integers, Matrix]:
+        """The numbers of the features that occur, and their columns. A number may be in the billions."""
         assert self.sparse is not None
-        return self.sparse.tocsc()
+        numbers, places = np.unique(self.sparse.indices, return_inverse=True)
+        parts = (self.sparse.data, places, self.sparse.indptr)
+        return numbers, type(self.sparse)(parts, shape=(len(self), len(numbers))).tocsc()
 
     def _feature(self, index: int) -> Column:
-        absent = index >= self._features.shape[1]
-        values = np.zeros(len(self)) if absent else self._features[:, [index]].toarray().ravel()
+        numbers, columns = self._features
+        found = np.flatnonzero(numbers == index)
+        values = columns[:, found].toarray().ravel() if len(found) else np.zeros(len(self))
         return NumberColumn(str(index), values, self.rows)

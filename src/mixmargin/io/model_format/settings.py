@@ -45,8 +45,10 @@ class Setting(Field):
             return value
         if isinstance(value, Kernel):
             return {"kernel": KERNEL.dump(value, arrays)}
+        if hasattr(value, "__array__"):
+            value = np.asarray(value)
         if isinstance(value, np.ndarray) and value.dtype.kind in _ANY_ARRAY.kind:
-            return {"array": arrays.put(np.asarray(value))}
+            return {"array": arrays.put(value)}
         if isinstance(value, np.ndarray):
             return {"objects": self.dump(value.tolist(), arrays)}
         if isinstance(value, Mapping):
@@ -54,11 +56,8 @@ class Setting(Field):
         if isinstance(value, list):
             return [self.dump(item, arrays) for item in value]
         if isinstance(value, tuple | range | set | frozenset):
-            return {
-                "tuple": self.dump(
-                    sorted(value) if isinstance(value, set | frozenset) else list(value), arrays
-                )
-            }
+            items = sorted(value) if isinstance(value, set | frozenset) else list(value)
+            return {"tuple": self.dump(items, arrays)}
         raise NotData(f"a {type(value).__name__} is not plain data, and a model file holds no code")
 
     def load(self, data: Any, reader: Reader) -> Any:
