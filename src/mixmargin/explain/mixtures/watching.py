@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends import MixtureData, mixture_data, open_device
+from mixmargin.backends import MixtureRows, mixture_data, open_device
 from mixmargin.backends.moments import Gaussians, as_matrices, diagonals
 from mixmargin.explain.exact import denoise
 from mixmargin.mixture.em import em_steps
@@ -41,7 +41,7 @@ class State:
     labels: Integers
 
     @classmethod
-    def of(cls, mixture: Mixture, data: MixtureData, scale: Floats) -> "State":
+    def of(cls, mixture: Mixture, data: MixtureRows, scale: Floats) -> "State":
         """Score the points. `scale` is the size of their coordinates, beside which a mean may be 0."""
         _, means, whiteners = mixture.gaussians
         alone = (Gaussians.weighted(np.zeros(1), means[[k]], whiteners[[k]]) for k in range(len(means)))
