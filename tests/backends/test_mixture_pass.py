@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
 
 from mixmargin.backends import Secants, mixture_data, open_device, whiten
-from mixmargin.backends.moments import Gaussians
+from mixmargin.backends.moments import Gaussians, Moments
 from tests.mixture import naive_mixture as naive
 
 
@@ -151,7 +151,7 @@ def test_a_sample_keeps_a_rare_distant_group(open_rows):
     assert_allclose(shares[rows[:, 0] > 200].sum(), 5, rtol=0.2)
 
 
-@pytest.mark.parametrize("d", [1, 5, 40])
+@pytest.mark.parametrize("d", [1, 5, 32, 40, 70, 210])
 def test_whiten_inverts_the_cholesky_factor_and_lists_what_is_too_low(d):
     covariances = naive.random_mixture(np.random.default_rng(d), 4, d)[2]
     covariances[1] *= 1e-9
@@ -162,7 +162,9 @@ def test_whiten_inverts_the_cholesky_factor_and_lists_what_is_too_low(d):
 
 
 def test_secants_find_the_top_of_a_badly_scaled_quadratic():
-    curvatures, point, secants = np.array([1, 0.1, 0.01]), np.ones(3), Secants(3, 8)
+    rates, here = np.array([1, 0.1, 0.01]), Moments(np.ones(1), np.ones((1, 3)), np.ones((1, 3)))
+    secants = Secants(here, False, np.zeros(3))
     for _ in range(25):  # Plain steps would still be at 0.99^25 = 0.78.
-        point = point + secants.direction(point, -curvatures * point, -curvatures * point)[0]
-    assert np.abs(point).max() < 1e-6
+        secants.learn(here, here._replace(means=(1 - rates) * here.means), np.ones((1, 3)))
+        here = secants.propose()
+    assert np.abs(here.means).max() < 1e-6

@@ -34,6 +34,8 @@ class Model(Protocol[P]):
 
     #: Whether it needs whole covariance matrices, or only their diagonals.
     full: bool
+    #: Whether `summarise` gives all components the same covariance.
+    pooled: bool
     floor: Floor
 
     def maximize(self, moments: Moments, previous: P | None = None) -> P:

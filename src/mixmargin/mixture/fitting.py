@@ -1,27 +1,27 @@
 """From starts to a finished fit: run EM from each by the user's rule, and keep the best."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mixmargin.arrays import Floats
+from mixmargin.backends.cpu.mixture.gains import remaining_gain
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.collapse import judge, pursue
 from mixmargin.mixture.diagnostics import Diagnostics
-from mixmargin.mixture.em import EMStep, Model, P
+from mixmargin.mixture.em import Model, P
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.starts import whole
 from mixmargin.mixture.stopping import (
     REMAINING_GAIN,
+    Goal,
     Rule,
     near_the_top,
-    recent_gain,
-    remaining_gain,
     stop_rule,
 )
 from mixmargin.mixture.workspace import Workspace
@@ -80,9 +80,11 @@ def _climbs(
     That is a saddle, as is a component without rows: EM's gains vanish there to a high order.
     No rule on gains can tell it from a top.
     """
-    rule = stop_rule(plan.stop, plan.tolerance, space.data)
-    if plan.resumed_at is not None:
-        rule = _resumed(rule, plan.resumed_at)
+
+    def resumed(rule: Rule) -> Rule:
+        if (before := plan.resumed_at) is None:
+            return rule
+        return lambda step, history: rule(step, [before, *history] if len(history) == 1 else history)
 
     def run(climb: Climb[Any], rule: Rule) -> Climb[Any]:
         if plan.max_steps is None:
@@ -92,27 +94,17 @@ def _climbs(
     climb = Climb(space.data, model, start, accelerate=plan.accelerate)
     automatic = plan.tolerance is None and plan.stop == "likelihood"
     if automatic and isinstance(model, MaximumLikelihood) and not model.fixed.any():
+        stalled = resumed(Goal(near=REMAINING_GAIN, stalled=REMAINING_GAIN))
         for _ in range(len(start.weights) - 1):
-            halves = _part(space, model, climb.mixture) if run(climb, _or_stalled(rule)).converged else None
+            halves = _part(space, model, climb.mixture) if run(climb, stalled).converged else None
             if halves is None:
                 break
             other = Climb(space.data, model, model.maximize(halves), accelerate=plan.accelerate)
-            if not judge(run(other, _or_stalled(rule))).beats(judge(climb), REMAINING_GAIN):
+            if not judge(run(other, stalled)).beats(judge(climb), REMAINING_GAIN):
                 break
             yield kind, climb
             kind, climb = "off a saddle", other
-    yield kind, run(climb, rule)
-
-
-def _resumed(rule: Rule, objective: float) -> Rule:
-    return lambda step, history: rule(step, [objective, *history] if len(history) == 1 else history)
-
-
-def _or_stalled(rule: Rule) -> Rule:
-    def either(step: EMStep[Any], history: Sequence[float]) -> bool:
-        return rule(step, history) or recent_gain(history) < REMAINING_GAIN
-
-    return either
+    yield kind, run(climb, resumed(stop_rule(plan.stop, plan.tolerance, space.data)))
 
 
 def _part(space: Workspace, model: MaximumLikelihood, mixture: Mixture) -> Moments | None:

@@ -102,14 +102,6 @@ class Floor:
             pinned[low] = np.count_nonzero(np.linalg.eigvalsh(scaled) <= 1, axis=1)
         return pinned
 
-    def tolerates(self, matrices: Floats) -> bool:
-        """Tell whether the matrices are positive semidefinite, but for less than the floor."""
-        padded = _add_diagonal(matrices, self.variances + self.ridge)
-        if padded.ndim == 2:
-            return bool(padded.min() >= 0)
-        whiteners, low = whiten(padded, self.variances)
-        return not low or bool(np.isfinite(whiteners).all())
-
 
 def _narrowest_range(sorted_values: Floats) -> float:
     distinct = sorted_values[1:][sorted_values[1:] > sorted_values[:-1]]

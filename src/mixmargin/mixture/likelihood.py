@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
+from mixmargin.backends.cpu.mixture.small import Averaging
 from mixmargin.backends.moments import Moments, outer_squares
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.parameters import Mixture
@@ -48,6 +49,12 @@ class MaximumLikelihood:
     def __init__(self, structure: Structure, floor: Floor, fixed: Given | None = None) -> None:
         self.structure, self.fixed, self.full = structure, fixed or Given(), structure.full
         self.floor = floor.level() if structure.shape == "I" else floor
+        self.pooled = structure.linear and structure.volume == "E" and self.fixed.covariances is None
+        #: The M step as a back end can take it, if it only averages.
+        self.averaging = None
+        if structure.linear and not self.fixed.any():
+            spherical, floor = structure.shape == "I", self.floor
+            self.averaging = Averaging(self.full, spherical, self.pooled, floor.ridge, floor.variances)
 
     def maximize(self, moments: Moments, previous: Mixture | None = None) -> Mixture:
         """Take the M step. Structures without a closed form start from the `previous` mixture."""

@@ -5,7 +5,6 @@ a sample: what merging a pair loses, and what a split gains after a few steps wi
 """
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,11 @@ from scipy.sparse import csr_array
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
-from mixmargin.mixture.acceleration import accelerated_steps
+from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture, average, join
 from mixmargin.mixture.starts import temper
+from mixmargin.mixture.stopping import Goal
 from mixmargin.mixture.workspace import Sample
 
 #: A component splits across its longest axis, by a column, into a core and a halo, or across a random axis.
@@ -162,7 +162,7 @@ def try_splits(
         halves = _halve_by_column(sample, mixture, np.sign(scales))
     else:
         halves = halve(sample, mixture, scales, random if way == "random" else None).halves
-    step = next(islice(accelerated_steps(sample.data, model, model.maximize(halves)), _TRIAL_STEPS - 1, None))
+    step = Climb(sample.data, model, model.maximize(halves)).run(Goal(), _TRIAL_STEPS).step
     halves = temper(step.moments, sample.data.n_rows)
     return Splits(
         halves, _merge_losses(sample, model, model.maximize(halves), np.arange(K), K + np.arange(K))

@@ -12,7 +12,7 @@ import numpy as np
 from mixmargin.backends.moments import EMPTY_SHARE, Moments
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.diagnostics import Start
-from mixmargin.mixture.entries import sample_sizes, until_beaten
+from mixmargin.mixture.entries import sample_sizes
 from mixmargin.mixture.moves import close_pairs
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.starts import automatic_starts
@@ -58,7 +58,7 @@ def search(
     best.run(near_the_top(tolerance), _MOST_STEPS, report).rest()
     for _ in range(K - 1):
         for merged in _merges(best.mixture):
-            rule = until_beaten(best.height, tolerance)
+            rule = near_the_top(tolerance, best.height)
             trial = Climb(space.data, model, model.maximize(merged)).run(rule, _MOST_STEPS, report).rest()
             record.append(trial.summary("merge", False))
             if trial.height > best.height + tolerance:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixmargin.backends.cpu.mixture.gains import may_reach, remaining_gain
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb
@@ -16,14 +17,12 @@ from mixmargin.mixture.entries import (
     Entry,
     attempt,
     distinct,
-    may_reach,
     sample_sizes,
-    until_beaten,
 )
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture, join
 from mixmargin.mixture.starts import automatic_starts
-from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top, remaining_gain
+from mixmargin.mixture.stopping import REMAINING_GAIN, near_the_top
 from mixmargin.mixture.workspace import Sample, Workspace
 from mixmargin.progress import Report, silent
 
@@ -148,7 +147,7 @@ class Race:
         for kind, start in starts:
             self._report(None, f"run {len(self.record) + 1}: {kind}, coarse")
             climb = Climb(self._final.data, model, model.maximize(start))
-            climb.run(until_beaten(best.height if best else -np.inf), _MOST_STEPS).rest()
+            climb.run(near_the_top(TOLERANCE, best.height if best else -np.inf), _MOST_STEPS).rest()
             self.record.append(climb.summary(f"{kind}, coarse", False))
             if best is None or climb.height > best.height + TOLERANCE:
                 best = climb

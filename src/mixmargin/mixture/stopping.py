@@ -1,60 +1,56 @@
 """When to stop EM. A rule sees the last step, and the objective per unit of weight at every step."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mixmargin.backends import MixtureData
+from mixmargin.backends.cpu.mixture.gains import has_arrived
+from mixmargin.backends.cpu.mixture.gains import recent_gain as recent_gain
 from mixmargin.backends.moments import diagonals, outer_squares
 from mixmargin.mixture.em import EMStep
 
-Rule: TypeAlias = Callable[[EMStep[Any], Sequence[float]], bool]
+
+class Rule(Protocol):
+    """A test of whether to stop."""
+
+    def __call__(self, step: EMStep[Any], history: Sequence[float], /) -> bool:
+        """Tell whether this step is the last."""
+
 
 STOPS = ("likelihood", "parameters", "labels")
 
 #: By default a fit stops when this much gain remains per row, or parameters move this many widths.
 REMAINING_GAIN, RELATIVE_CHANGE = 1e-7, 1e-6
-#: Gains are summed over this many steps, because accelerated ones are uneven.
-_WINDOW = 3
-#: A gain below the first is rounding. So is a loss below the second, as with covariances on the floor.
-_LEAST_GAIN, _MOST_NOISE = 1e-12, 1e-5
 
 
-def recent_gain(history: Sequence[float]) -> float:
-    """Return the gain of the last few steps, or infinity before there have been that many."""
-    return abs(history[-1] - history[-1 - _WINDOW]) if len(history) > _WINDOW else math.inf
+class Goal(NamedTuple):
+    """A rule on the objective alone, which is met as soon as one of its parts is."""
+
+    #: Less than this has been gained lately, and less is estimated to remain.
+    near: float = 0.0
+    #: The last step changed the objective by less than this.
+    last: float = 0.0
+    #: The last few steps gained less than this.
+    stalled: float = 0.0
+    #: There is no hope of reaching this.
+    rival: float = -math.inf
+
+    def __call__(self, _: EMStep[Any], history: Sequence[float]) -> bool:
+        """Tell whether the goal is met."""
+        return has_arrived(history, *self)
 
 
-def remaining_gain(history: Sequence[float]) -> float:
-    """Estimate what further steps would gain, were the gains to keep falling as they have (Aitken).
-
-    Gains that do not fall mark a plateau rather than the top, and give infinity.
-    """
-    if len(history) > 1 and -_MOST_NOISE < history[-1] - history[-2] <= _LEAST_GAIN:
-        return 0.0
-    window = min(_WINDOW, (len(history) - 1) // 2)
-    if window < 1:
-        return math.inf
-    last = abs(history[-1] - history[-1 - window])
-    earlier = abs(history[-1 - window] - history[-1 - 2 * window])
-    return last * last / (earlier - last) if last < earlier else math.inf
-
-
-def near_the_top(tolerance: float) -> Rule:
-    """Stop when little has been gained lately, and little remains."""
-
-    def rule(_: EMStep[Any], history: Sequence[float]) -> bool:
-        remaining = remaining_gain(history)
-        return remaining == 0 or max(remaining, recent_gain(history)) < tolerance
-
-    return rule
+def near_the_top(tolerance: float, rival: float = -math.inf) -> Rule:
+    """Stop when little has been gained lately and little remains, or a rival is out of reach."""
+    return Goal(near=tolerance, rival=float(rival))
 
 
 def small_gain(tolerance: float) -> Rule:
     """Stop, as scikit-learn does, when the objective changes by less than `tolerance`."""
-    return lambda _, history: len(history) > 1 and abs(history[-1] - history[-2]) < tolerance
+    return Goal(last=tolerance)
 
 
 def small_move(tolerance: float | None) -> Rule:

@@ -66,6 +66,8 @@ def _hidden_entropy(moments: Moments, gaussians: Gaussians) -> float:
 class VariationalBayes:
     """Turns moments into the posterior that raises the evidence bound most."""
 
+    pooled = False
+
     def __init__(self, structure: Structure, floor: Floor, prior: Prior, *, gaps: bool) -> None:
         self.structure, self.prior, self.full, self._gaps = structure, prior, structure.full, gaps
         self.floor = floor.level() if structure.shape == "I" else floor

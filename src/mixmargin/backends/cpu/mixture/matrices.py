@@ -2,70 +2,8 @@
 
 import math
 
-import numpy as np
-from scipy.linalg import lapack
-
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.simd import compiled, item
-
-#: Above this many columns LAPACK's blocking pays for its calls.
-_LAPACK_ABOVE = 24
-#: No variance, given the other columns, may be a smaller part than this of the variance it is the
-#: remainder of: rounding decides a smaller one.
-RESOLUTION = 1e-12
-
-
-def whiten(covariances: Floats, floor: Floats) -> tuple[Floats, list[int]]:
-    """Return the inverse Cholesky factors of (K, d, d) covariances, and the components to distrust.
-
-    Those not listed are sure to exceed ``diag(floor)`` and to be resolved: trace(F C^-1) < 1 shows C > F.
-    """
-    whiteners, strains = np.zeros(covariances.shape), np.empty(len(covariances))
-    if covariances.shape[1] <= _LAPACK_ABOVE:
-        _invert_factors(covariances, whiteners)
-    else:
-        for k, covariance in enumerate(covariances):
-            factor, failed = lapack.dpotrf(covariance.T, lower=False)
-            whiteners[k] = np.nan if failed else lapack.dtrtri(factor, lower=False, overwrite_c=True)[0].T
-    if _strain(covariances, whiteners, floor, strains) == 0:
-        return whiteners, []
-    return whiteners, np.flatnonzero(~(strains < 1)).tolist()
-
-
-@compiled
-def _invert_factors(covariances: Floats, W: Floats) -> None:
-    """Build W row by row. A matrix that is not positive definite leaves NaN or infinity."""
-    K, d, _ = covariances.shape
-    L = np.empty((d, d))
-    for k in range(K):
-        for i in range(d):
-            for j in range(i + 1):
-                rest = covariances[k, i, j]
-                for m in range(j):
-                    rest -= item(L, (i, m)) * item(L, (j, m))
-                L[i, j] = rest * W[k, j, j] if j < i else math.sqrt(rest)
-            W[k, i, i] = 1 / L[i, i]
-            for j in range(i):
-                rest = 0.0
-                for m in range(j, i):
-                    rest -= item(L, (i, m)) * item(W, (k, m, j))
-                W[k, i, j] = rest * W[k, i, i]
-
-
-@compiled
-def _strain(covariances: Floats, W: Floats, floor: Floats, strains: Floats) -> int:
-    K, d, _ = covariances.shape
-    strained = 0
-    for k in range(K):
-        strain = 0.0
-        for j in range(d):
-            precision = 0.0
-            for i in range(j, d):
-                precision += item(W, (k, i, j)) * item(W, (k, i, j))
-            strain += precision * max(floor[j], RESOLUTION * covariances[k, j, j])
-        strains[k] = strain
-        strained += not strain < 1
-    return strained
+from mixmargin.backends.cpu.simd import compiled, keep_compact
 
 
 @compiled
@@ -76,6 +14,7 @@ def centre_sums(
 
     Diagonal covariances have a single row each.
     """
+    keep_compact()
     K, d = centres.shape
     finite = True
     for k in range(K):

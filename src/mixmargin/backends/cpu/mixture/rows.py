@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,16 @@ _POOL_ROWS, _POOL_CELLS = 50_000, 1 << 18
 #: How many times longer a row with gaps takes than a complete one.
 _GAP_COST = 10
 _NO_WEIGHTS = np.empty(0)
+
+
+class Block(NamedTuple):
+    """Complete rows that are few enough for one task, with what the pass over them takes."""
+
+    X: Floats
+    weights: Floats
+    total_weight: float
+    gather_below: int
+    sums: Floats
 
 
 class Rows:
@@ -53,9 +63,7 @@ class Rows:
         """Take the E step."""
         log_peaks, centres, whiteners = gaussians
         K, d = centres.shape
-        W, width = whiteners.reshape(K, -1, d), _padded(d)
-        shape = (K, 2 + (width if full else 1), width)
-        gather_below = _gather_below(d, full)
+        W, shape, gather_below = whiteners.reshape(K, -1, d), _sums_shape(K, d, full), _gather_below(d, full)
 
         def sum_rows(rows: slice | Integers) -> tuple[Floats, float, float]:
             sums = np.zeros(shape)
@@ -78,6 +86,14 @@ class Rows:
         if not centre_sums(sums, centres, EMPTY_SHARE * self.total_weight, counts, means, covariances):
             raise ValueError("the squares of X's values overflow (from about 1e150); rescale its columns")
         return Moments(counts, means, covariances if full else covariances.reshape(K, d), likelihood, entropy)
+
+    def as_block(self, K: int, *, full: bool) -> Block | None:
+        """Return the rows as one block, if they are complete and a pass is too short to share out."""
+        d = self.n_columns
+        if self.has_gaps or self.n_rows * _row_work(K, d, full) >= 2 * _LEAST_WORK:
+            return None
+        X, weights = _read_only(self._X), _read_only(_NO_WEIGHTS if self._weights is None else self._weights)
+        return Block(X, weights, self.total_weight, _gather_below(d, full), np.empty(_sums_shape(K, d, full)))
 
     def scores(self, gaussians: Gaussians, *, responsibilities: bool = False) -> Scores:
         """Score each row on the cells it has."""
@@ -203,7 +219,7 @@ class Rows:
     ) -> Iterator[Result]:
         """Run a task on each piece of the rows. The pieces and their order depend on the sizes alone."""
         d = self.n_columns
-        work = K * (40 + (d * (d + 4) if full else 4 * d)) + 8 * d
+        work = _row_work(K, d, full)
         if self._complete is None:
             if self.n_rows * work < 2 * _LEAST_WORK:
                 self._team.checkpoint()
@@ -218,6 +234,15 @@ class Rows:
         """Hold only a few results per thread at a time, since each has K d^2 numbers."""
         for wave in spans(len(pieces), _TASKS * self._team.size):
             yield from self._team.map(task, pieces[wave])
+
+
+def _row_work(K: int, d: int, full: bool) -> int:
+    """Return roughly the multiply-adds of a pass, per row."""
+    return K * (40 + (d * (d + 4) if full else 4 * d)) + 8 * d
+
+
+def _sums_shape(K: int, d: int, full: bool) -> tuple[int, int, int]:
+    return K, 2 + (_padded(d) if full else 1), _padded(d)
 
 
 def _pieces(n_rows: int, work_per_row: int, cells_per_row: int) -> list[slice]:

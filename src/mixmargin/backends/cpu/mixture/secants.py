@@ -1,85 +1,251 @@
-"""The two-loop recursion of limited-memory BFGS (Nocedal 1980), compiled because its vectors are short."""
+"""Where to jump in an EM ascent: the two-loop recursion of limited-memory BFGS (Nocedal 1980).
+
+A *point* is a mixture's counts, means and covariances in one vector. The plain EM step from it is a
+preconditioned gradient, and times the complete-data information it is the gradient itself.
+"""
 
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.simd import compiled, inlined, item
+from mixmargin.backends.cpu.mixture.factors import blank_factor, factorise
+from mixmargin.backends.cpu.simd import (
+    WIDE_BYTES,
+    compiled,
+    compiled_with,
+    fma,
+    inlined,
+    item,
+    keep_compact,
+    load_wide,
+    splat,
+    store,
+    total,
+)
+from mixmargin.backends.moments import Moments
 
+#: The number of past steps that shape a jump.
+DEPTH = 8
 #: The most by which a plain step is lengthened in directions that the secants know nothing of.
 _MOST_STRETCH = 10.0
 #: A secant whose slope fell by less than this part shows no usable curvature.
 _LEAST_BEND = 1e-3
+#: A jump leaves every weight and variance at least this part of the plain step's, so it cannot land
+#: outside the parameters' domain, nor on a spike.
+LEAST_PART = 0.25
+#: The fractions of a jump to try, and how many of them may cost a pass.
+_LENGTHS, _TRIALS = (1.0, 0.3, 0.1), 2
+
+_LANES = WIDE_BYTES // 8
+#: The rows of the table. Points, gradients and steps are followed by the ones before, and then by their
+#: `DEPTH` last differences.
+_POINT, _GRADIENT, _STEP = (part * (DEPTH + 2) for part in range(3))
+_WAY, _REST, _ROWS = (3 * (DEPTH + 2) + row for row in range(3))
+#: The entries of the state: secants learnt (plus one), the stride, lengths and passes tried, and then
+#: each secant's curvature and its part in the way.
+_COUNT, _STRIDE, _TRIED, _PASSES, _CURVATURES = range(5)
+_PARTS = _CURVATURES + DEPTH
+
+
+def blank_secants(K: int, d: int, full: bool, pooled: bool) -> tuple[Floats, Floats]:
+    """Return the table and the state of an ascent that has not begun. A pooled covariance is held once."""
+    size = K + K * d + (1 if pooled else K) * (d * d if full else d)
+    return np.zeros((_ROWS, -(-size // _LANES) * _LANES)), np.zeros(_PARTS + DEPTH)
 
 
 class Secants:
-    """Learns the curvature from the last few points of an ascent, and bends the plain step by it.
+    """Learns the curvature from the last few steps of an ascent, and proposes where to go.
 
-    A point comes with the gradient there and with the plain step, a preconditioned gradient.
+    With `pooled`, all components have the same covariance. `slack` is how far, in each column, a proposed
+    covariance may fall short of its least part.
     """
 
-    def __init__(self, size: int, depth: int) -> None:
-        self._history = np.empty((3, depth, size))
-        self._last = np.empty((3, size))
-        self._count = -1
+    def __init__(self, like: Moments, pooled: bool, slack: Floats) -> None:
+        K, d = self._shape = like.means.shape
+        self._layout, self._slack = like.covariances.shape, slack
+        self._sizes = K, d, d if like.covariances.ndim == 3 else 1, 1 if pooled else K
+        self._arrays = blank_secants(K, d, like.covariances.ndim == 3, pooled)
 
-    def forget(self) -> None:
-        """Keep only the last point."""
-        self._count = 0
+    def learn(self, start: Moments, plain: Moments, whiteners: Floats) -> None:
+        """Take note of a plain step, from a `start` with these whiteners."""
+        K, d = self._shape
+        before, after = (np.concatenate(moments[:3], axis=None) for moments in (start, plain))
+        learn(*self._arrays, self._sizes, before, after, whiteners.reshape(K, -1, d))
 
-    def direction(self, point: Floats, gradient: Floats, step: Floats) -> tuple[Floats, bool]:
-        """Return the way to go from a new point, and whether the ascent was concave on the way to it."""
-        way, count = np.empty(len(point)), self._count
-        self._count = _learn(self._history, self._last, count, point, gradient, step)
-        _bend(self._history, self._count, gradient, step, way)
-        return way, self._count > count
+    def propose(self) -> Moments | None:
+        """Return the next point to try in place of that step's end, or None if the step itself is due."""
+        K, d, depth, _ = self._sizes
+        point = np.empty(K * (1 + d + depth * d))
+        if not propose(*self._arrays, self._sizes, self._slack, point):
+            return None
+        means, covariances = point[K : K + K * d], point[K + K * d :]
+        return Moments(point[:K], means.reshape(K, d), covariances.reshape(self._layout))
+
+
+#: Components, columns, rows of one covariance, and covariances that differ.
+Sizes = tuple[int, int, int, int]
 
 
 @compiled
-def _learn(history: Floats, last: Floats, count: int, point: Floats, gradient: Floats, step: Floats) -> int:
-    before = after = 0.0
-    for j in range(len(point) if count >= 0 else 0):
-        before += (point[j] - last[0, j]) * last[1, j]
-        after += (point[j] - last[0, j]) * gradient[j]
-    usable, slot = before - after > _LEAST_BEND * abs(before), count % history.shape[1]
-    for j in range(len(point)):
-        if usable:
-            history[0, slot, j] = point[j] - last[0, j]
-            history[1, slot, j], history[2, slot, j] = last[1, j] - gradient[j], last[2, j] - step[j]
-        last[0, j], last[1, j], last[2, j] = point[j], gradient[j], step[j]
-    return max(0, count + usable)
+def learn(table: Floats, state: Floats, sizes: Sizes, start: Floats, plain: Floats, W: Floats) -> None:
+    """Enter the plain step between two points, and work out the way to go."""
+    keep_compact()
+    K, d, depth, distinct = sizes
+    for j in range(K + K * d + distinct * depth * d):
+        table[_POINT, j], table[_STEP, j] = start[j], plain[j] - start[j]
+    _fill_gradient(table, plain, W, distinct)
+
+    count = int(state[_COUNT]) - 1
+    _combine(table, _REST, _POINT, -1.0, _POINT + 1)
+    before, after = _dot(table, _REST, _GRADIENT + 1), _dot(table, _REST, _GRADIENT)
+    concave = count >= 0 and before - after > _LEAST_BEND * abs(before)
+    for row in range(_POINT, _WAY, DEPTH + 2):
+        if concave:
+            _combine(table, row + 2 + count % DEPTH, row + 1, -1.0, row)
+        _combine(table, row + 1, row, 0.0, row)
+    if concave:
+        state[_CURVATURES + count % DEPTH] = before - after
+    # On a plateau, each stride doubles the last.
+    state[_STRIDE] = 1.0 if concave or count < 0 else 2 * state[_STRIDE]
+    count = 0 if count < 0 else count + concave
+    state[_COUNT], state[_TRIED], state[_PASSES] = count + 1, 0, 0
+    _bend(table, state, count)
 
 
 @inlined
-def _dot(history: Floats, part: int, slot: int, vector: Floats) -> float:
-    product = 0.0
-    for j in range(len(vector)):
-        product += item(history, (part, slot, j)) * item(vector, j)
-    return product
+def _bend(table: Floats, state: Floats, count: int) -> None:
+    """Set the way. Each difference is held as the earlier value less the later."""
+    known, stretch = DEPTH if count > DEPTH else count, 1.0
+    _combine(table, _REST, _GRADIENT, 0.0, _GRADIENT)
+    _combine(table, _WAY, _STEP, 0.0, _STEP)
+    for age in range(known):
+        slot = (count - 1 - age) % DEPTH
+        curvature = state[_CURVATURES + slot]
+        state[_PARTS + slot] = part = -_dot(table, _POINT + 2 + slot, _REST) / curvature
+        _combine(table, _REST, _REST, -part, _GRADIENT + 2 + slot)
+        _combine(table, _WAY, _WAY, -part, _STEP + 2 + slot)
+        plain = _dot(table, _STEP + 2 + slot, _GRADIENT + 2 + slot) if age == 0 else 0.0
+        if 0 < plain < curvature:
+            stretch = curvature / plain if curvature < _MOST_STRETCH * plain else _MOST_STRETCH
+    _combine(table, _WAY, _WAY, stretch - 1, _WAY)
+    for age in range(known - 1, -1, -1):
+        slot = (count - 1 - age) % DEPTH
+        part = state[_PARTS + slot] - _dot(table, _GRADIENT + 2 + slot, _WAY) / state[_CURVATURES + slot]
+        _combine(table, _WAY, _WAY, -part, _POINT + 2 + slot)
 
 
 @compiled
-def _bend(history: Floats, count: int, gradient: Floats, step: Floats, way: Floats) -> None:
-    _, depth, size = history.shape
-    known, rest = min(count, depth), np.empty(size)
-    parts, curvatures, stretch = np.empty(depth), np.empty(depth), 1.0
-    for j in range(size):
-        rest[j], way[j] = gradient[j], step[j]
-    for age in range(known):
-        slot, curvature, plain = (count - 1 - age) % depth, 0.0, 0.0
-        part = _dot(history, 0, slot, rest)
-        for j in range(size):
-            curvature += item(history, (0, slot, j)) * item(history, (1, slot, j))
-            plain += item(history, (2, slot, j)) * item(history, (1, slot, j))
-        parts[age], curvatures[age] = part / curvature, curvature
-        for j in range(size):
-            rest[j] -= part / curvature * item(history, (1, slot, j))
-            way[j] -= part / curvature * item(history, (2, slot, j))
-        if age == 0 and curvature > plain > 0:
-            stretch = min(curvature / plain, _MOST_STRETCH)
-    for j in range(size):
-        way[j] *= stretch
-    for age in range(known - 1, -1, -1):
-        slot = (count - 1 - age) % depth
-        part = parts[age] - _dot(history, 1, slot, way) / curvatures[age]
-        for j in range(size):
-            way[j] += part * item(history, (0, slot, j))
+def _fill_gradient(table: Floats, counts: Floats, W: Floats, distinct: int) -> None:
+    """Multiply the step by the complete-data information of weights, means and covariances."""
+    keep_compact()
+    K, depth, d = W.shape
+    P, change, product = blank_factor(depth), blank_factor(depth), blank_factor(depth)
+    weight = 0.0
+    for k in range(K):
+        weight += counts[k]
+    for k in range(K):
+        table[_GRADIENT, k] = table[_STEP, k] / counts[k]
+        means, covariance = K + k * d, K + K * d + k * depth * d
+        half = 0.5 * (counts[k] if distinct == K else weight)
+        if depth == 1:
+            for j in range(d):
+                precision = W[k, 0, j] * W[k, 0, j]
+                table[_GRADIENT, means + j] = counts[k] * precision * item(table, (_STEP, means + j))
+                if k < distinct:
+                    pull = half * precision * item(table, (_STEP, covariance + j))
+                    table[_GRADIENT, covariance + j] = pull * precision
+            continue
+        if k < distinct:
+            for i in range(d):
+                for j in range(d):
+                    product[i, j], change[i, j] = W[k, i, j], item(table, (_STEP, covariance + i * d + j))
+            _multiply(product, product, P)
+            _multiply(change, P, product)
+            _multiply(P, product, change)
+            for i in range(d):
+                for j in range(d):
+                    table[_GRADIENT, np.uint64(covariance + i * d + j)] = half * change[i, j]
+        for j in range(0, d, _LANES):
+            pulls = splat(load_wide(P, 0), 0.0)
+            for m in range(d):
+                pulls = fma(load_wide(P, (m, j)), item(table, (_STEP, means + m)), pulls)
+            store(product, j, pulls * counts[k])
+        for j in range(d):
+            table[_GRADIENT, means + j] = product[0, j]
+
+
+@inlined
+def _multiply(A: Floats, B: Floats, product: Floats) -> None:
+    """Set ``product = A' B`` for padded matrices, four rows at a time. Past the end, a row repeats."""
+    keep_compact()
+    d = len(A)
+    for j in range(0, d, _LANES):
+        for a in range(0, d, 4):
+            b, c, e = a + (a + 1 < d), a + 2 * (a + 2 < d), a + 3 * (a + 3 < d)
+            sum_a = sum_b = sum_c = sum_e = splat(load_wide(B, 0), 0.0)
+            for m in range(d):
+                row = load_wide(B, (m, j))
+                sum_a, sum_b = fma(row, item(A, (m, a)), sum_a), fma(row, item(A, (m, b)), sum_b)
+                sum_c, sum_e = fma(row, item(A, (m, c)), sum_c), fma(row, item(A, (m, e)), sum_e)
+            store(product, (a, j), sum_a)
+            store(product, (b, j), sum_b)
+            store(product, (c, j), sum_c)
+            store(product, (e, j), sum_e)
+
+
+@compiled_with("factors")
+def propose(table: Floats, state: Floats, sizes: Sizes, slack: Floats, point: Floats) -> bool:
+    """Fill in the next point to try along the way. If none is left, forget the secants and return False."""
+    keep_compact()
+    K, d, depth, distinct = sizes
+    size, U = K + K * d + distinct * depth * d, blank_factor(depth)
+    while state[_TRIED] < len(_LENGTHS) and state[_PASSES] < _TRIALS:
+        _combine(table, _REST, _POINT, _LENGTHS[int(state[_TRIED])] * state[_STRIDE], _WAY)
+        state[_TRIED] += 1
+        for j in range(K * (1 + d + depth * d)):
+            point[j] = table[_REST, j] if j < size else item(point, j - depth * d)
+        _combine(table, _REST, _REST, -LEAST_PART, _POINT)
+        _combine(table, _REST, _REST, -LEAST_PART, _STEP)
+        if _is_positive(table, sizes, slack, U):
+            state[_PASSES] += 1
+            return True
+    state[_COUNT] = state[_STRIDE] = 1
+    return False
+
+
+@inlined
+def _is_positive(table: Floats, sizes: Sizes, slack: Floats, U: Floats) -> bool:
+    """Tell whether the counts in the table's spare row are positive, and its covariances with the slack."""
+    keep_compact()
+    K, d, depth, distinct = sizes
+    positive = True
+    for k in range(K):
+        positive &= table[_REST, k] > 0
+    for k in range(distinct):
+        first = K + K * d + k * depth * d
+        if depth == 1:
+            for j in range(d):
+                positive &= item(table, (_REST, first + j)) + slack[j] >= 0
+        elif positive:
+            for i in range(d):
+                for j in range(d):
+                    U[i, j] = item(table, (_REST, first + i * d + j))
+                U[i, i] += slack[i]
+            positive = factorise(U)
+    return positive
+
+
+@inlined
+def _dot(table: Floats, a: int, b: int) -> float:
+    keep_compact()
+    product = splat(load_wide(table, 0), 0.0)
+    for j in range(0, table.shape[1], _LANES):
+        product = fma(load_wide(table, (a, j)), load_wide(table, (b, j)), product)
+    return total(product)
+
+
+@inlined
+def _combine(table: Floats, row: int, a: int, times: float, b: int) -> None:
+    """Set ``table[row] = table[a] + times * table[b]``."""
+    keep_compact()
+    for j in range(0, table.shape[1], _LANES):
+        store(table, (row, j), fma(load_wide(table, (b, j)), times, load_wide(table, (a, j))))

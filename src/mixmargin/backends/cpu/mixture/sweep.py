@@ -4,7 +4,6 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.mixture.densities import STRIP, expect, share_whitener, transpose
-from mixmargin.backends.cpu.mixture.linking import compiled_with
 from mixmargin.backends.cpu.mixture.sums import BATCH, add_four, add_head, add_rows
 from mixmargin.backends.cpu.simd import (
     BLOCK,
@@ -12,9 +11,11 @@ from mixmargin.backends.cpu.simd import (
     Vector,
     aligned_empty,
     bits,
+    compiled_with,
     fma,
     inlined,
     item,
+    keep_compact,
     load,
     load_wide,
     log,
@@ -59,6 +60,7 @@ def add_moments(
 
     Empty `weights` mean 1. A component with fewer than `gather_below` rows in a tile visits those alone.
     """
+    keep_compact()
     (n, d), K = X.shape, len(means)
     tile = aligned_empty(d * _PITCH, np.float64).reshape(1, d, _PITCH)
     white = aligned_empty(d * STRIP, np.float64).reshape(1, d, STRIP)
@@ -134,6 +136,7 @@ def score_rows(
     log_densities: Floats, labels: Integers, confidences: Floats, responsibilities: Floats,
 ) -> None:  # fmt: skip
     """Fill in each row's scores. `responsibilities` may have no rows."""
+    keep_compact()
     (n, d), K = X.shape, len(means)
     tile = aligned_empty(d * STRIP, np.float64).reshape(1, d, STRIP)
     white = aligned_empty(d * STRIP, np.float64).reshape(1, d, STRIP)

@@ -1,10 +1,10 @@
 """Explicit SIMD for Numba: a vector type, its arithmetic, and the decorator that compiles it.
 
-This is the only compiled code that other files may call. Numba's cache notices edits to a
-function's own file alone, and `compiled` adds the files of this folder to that.
+Numba's cache notices edits to a function's own file alone. `compiled` adds the files of this folder to
+that, and `compiled_with` any others that the function calls into.
 """
 
-from mixmargin.backends.cpu.simd.compiler import compiled, inlined
+from mixmargin.backends.cpu.simd.compiler import compiled, compiled_with, inlined, keep_compact
 from mixmargin.backends.cpu.simd.conversion import (
     BLOCK,
     DOUBLES,
@@ -41,10 +41,12 @@ __all__ = [
     "aligned_empty",
     "bits",
     "compiled",
+    "compiled_with",
     "exp2",
     "fma",
     "inlined",
     "item",
+    "keep_compact",
     "lane_numbers",
     "largest",
     "load",

@@ -1,11 +1,14 @@
 """The one way in which this package calls Numba."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import intrinsic, register_jitable
+
+from mixmargin.version import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,16 +18,36 @@ _SHARED_CODE = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__f
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, modules: Sequence[str] = ()) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk if possible."""
-    # The name picks the cache file, so an edit to the shared code cannot meet stale machine code.
-    function.__qualname__ += f"_{_SHARED_CODE:08x}"
+    # The name picks the cache file, so changed code can meet neither stale machine code nor a stale
+    # index, which Numba unpickles before it looks at dates.
+    own = Path(function.__code__.co_filename)
+    sources = [own, *(own.with_stem(module) for module in modules)]
+    code = b"".join([__version__.encode(), *(path.read_bytes() for path in sources)])
+    function.__qualname__ += f"_{zlib.crc32(code, _SHARED_CODE):08x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable.
         return numba.njit(**_OPTIONS)(function)
 
 
+def compiled_with(*modules: str) -> Callable[[Function], Function]:
+    """Return `compiled` for a function that calls, directly or not, into these modules of its folder."""
+    return lambda function: compiled(function, modules)
+
+
 def inlined(function: Function) -> Function:
-    """Compile a helper into the compiled functions that call it. It may take and return vectors."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a helper into the compiled functions that call it. It may take and return vectors.
+
+    One that uses none stays a function that Python can call too. A helper cannot allocate, and so needs no
+    atomic counts of references to its arrays, which slow a loop.
+    """
+    register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return function
+
+
+@intrinsic
+def keep_compact(_: Any) -> Any:
+    """Have LLVM neither unroll nor vectorise the calling function's loops, which halves its compile time."""
+    return numba.types.none(), lambda _, builder, *__: builder.function.attributes.add("optsize")
