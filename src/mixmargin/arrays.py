@@ -1,4 +1,4 @@
-"""Names for the array types in annotations, and two idioms on arrays that every layer needs."""
+"""Names for the array types in annotations, and the idioms on arrays that every layer needs."""
 
 from typing import Any, TypeAlias
 
@@ -24,3 +24,12 @@ def dense(matrix: Matrix) -> Floats:
 def run_starts(values: NDArray[Any]) -> Booleans:
     """Mark the first of each run of equal neighbours."""
     return np.concatenate([[True], values[1:] != values[:-1]])
+
+
+def used_columns(matrix: Matrix) -> tuple[Integers, Matrix]:
+    """Return the numbers of a CSR matrix's columns that hold a value, and the matrix of only those.
+
+    SciPy's operations take memory for every column, and a file may number its features in the billions.
+    """
+    numbers, places = np.unique(matrix.indices, return_inverse=True)
+    return numbers, type(matrix)((matrix.data, places, matrix.indptr), (matrix.shape[0], len(numbers)))

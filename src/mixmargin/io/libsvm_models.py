@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Floats, Matrix
+from mixmargin.arrays import Floats, Matrix, used_columns
 from mixmargin.io.libsvm_data import parse_lines
 from mixmargin.io.streams import PathLike, open_output
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
@@ -145,7 +145,11 @@ def _normals(model: Any) -> Matrix:
     if len(weights) > 1:
         identity = sparse.identity(weights.shape[1], format="csc")
         weights = pair_values(lambda segment, some: identity[:, segment] @ some, model.n_support_, weights).T
-    return sparse.csr_matrix(weights) @ model.support_vectors_
+    numbers, columns = used_columns(model.support_vectors_)
+    normals = sparse.csr_matrix(weights) @ columns
+    normals.sort_indices()
+    parts = (normals.data, numbers[normals.indices], normals.indptr)
+    return sparse.csr_matrix(parts, (normals.shape[0], model.n_features_in_))
 
 
 def _vectors(

@@ -15,6 +15,7 @@ from mixmargin.kernels.base import Kernel
 from mixmargin.parameters import check_integer, check_real
 
 MAX_FEATURE_MAP_COLUMNS = 1_000_000
+MAX_FEATURE_MAP_FACTORS = 20_000_000
 MAX_FEATURE_MAP_ENTRIES = 100_000_000
 
 
@@ -72,6 +73,11 @@ class Polynomial(Kernel):
             raise ValueError(
                 f"the feature space has {size:,} dimensions and the limit for listing them is "
                 f"{MAX_FEATURE_MAP_COLUMNS:,}; use the kernel itself, which never builds them"
+            )
+        if size * self.degree > MAX_FEATURE_MAP_FACTORS:
+            raise ValueError(
+                f"the monomials have up to {size * self.degree:,} factors in all and the limit for listing "
+                f"them is {MAX_FEATURE_MAP_FACTORS:,}; use the kernel itself, which never builds them"
             )
         degrees = range(self.degree if self.coef0 == 0 else 0, self.degree + 1)
         terms = (t for k in degrees for t in itertools.combinations_with_replacement(range(n_features), k))

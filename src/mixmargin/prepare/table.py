@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mixmargin.arrays import Integers, Matrix
+from mixmargin.arrays import Integers, Matrix, used_columns
 from mixmargin.prepare.columns import Column, NumberColumn, column_of
 from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import Notation
@@ -27,6 +28,14 @@ def column_names(headings: Sequence[str]) -> list[str]:
             name = f"{stem}_{copies[stem] + 1}"
         names[name] = None
     return list(names)
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    array = np.asanyarray(values)
+    # A data frame turns whole numbers into floats to mark their gaps, which would spell 1 as 1.0.
+    if array.dtype.kind == "f" and str(getattr(values, "dtype", "")).lower().startswith(("int", "uint")):
+        return np.ma.array(values.to_list(), mask=np.isnan(array), dtype=object)
+    return array
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +74,7 @@ class Table:
             pairs = [("", values) for values in np.asarray(data).T]
         else:
             raise ValueError("a table is a file's path, a data frame, a mapping of columns or a 2-D array")
-        arrays = [np.asanyarray(values) for _, values in pairs]
+        arrays = [_as_array(values) for _, values in pairs]
         if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1 or not len(arrays[0]):
             raise ValueError(f"{name} needs at least one row, and columns of one length")
         headings = tuple(str(heading) for heading, _ in pairs)
@@ -114,11 +123,8 @@ class Table:
 
     @cached_property
     def _features(self) -> tuple[Integers, Matrix]:
-        """The numbers of the features that occur, and their columns. A number may be in the billions."""
-        assert self.sparse is not None
-        numbers, places = np.unique(self.sparse.indices, return_inverse=True)
-        parts = (self.sparse.data, places, self.sparse.indptr)
-        return numbers, type(self.sparse)(parts, shape=(len(self), len(numbers))).tocsc()
+        numbers, columns = used_columns(self.sparse)
+        return numbers, columns.tocsc()
 
     def _feature(self, index: int) -> Column:
         numbers, columns = self._features
