@@ -14,6 +14,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 import mixmargin as mm
+from mixmargin.plot import plane
 from mixmargin.plot.style import MOST_POINTS, PALETTE
 
 BLOBS, GROUPS = make_blobs(150, centers=[[0, 0], [8, 0], [0, 8]], random_state=0)
@@ -137,3 +138,35 @@ def test_names_and_labels_are_never_typeset_as_mathematics_or_hidden(ax):
     ax.figure.savefig(svg := io.StringIO(), format="svg")
     assert len(ax.get_legend().get_texts()) == 4
     assert "\x1b" not in svg.getvalue()
+
+
+@pytest.mark.parametrize("n_outliers", [0, 7])
+def test_outliers_may_be_given_as_a_detector_predicts_them(ax, n_outliers):
+    mm.plot.outliers(BLOBS, np.where(np.arange(150) < n_outliers, -1, 1), ax=ax)
+    assert [len(points.get_offsets()) for points in scatters(ax)] == [150 - n_outliers, n_outliers]
+
+
+def test_the_steps_of_k_means_are_not_called_a_likelihood(ax):
+    kmeans = mm.KMeans(3, random_state=0).fit(BLOBS)
+    assert mm.plot.likelihood(kmeans, ax=ax).get_ylabel() == "distortion"
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(kmeans.inertia_)
+
+
+def test_hard_borders_lie_midway_between_the_centres_however_the_mesh_is_cut(ax, monkeypatch):
+    monkeypatch.setattr(plane, "_MESH_CELLS", 9000)
+    X = [[0, 0], [0, 1], [4, 0], [4, 1]]
+    mm.plot.borders(mm.KMeans(2, random_state=0).fit(X), X, ax=ax)
+    np.testing.assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 0], 2, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("machine", "y", "cause"),
+    [
+        (mm.SVC, GROUPS[:9], "y has shape .* but X has 150 rows"),
+        (mm.SVC, GROUPS + 1, "y holds 3, which is not one of the model's classes"),
+        (mm.SVR, GROUPS, "draws a classifier, not a SVR"),
+    ],
+)
+def test_a_boundary_needs_a_classifier_and_its_own_labels(ax, machine, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        mm.plot.boundary(machine().fit(BLOBS, GROUPS), BLOBS, y, ax=ax)

@@ -98,8 +98,3 @@ def named(noun: str, positions: Iterable[int]) -> str:
     """Return "point 1" or "points 1 and 3" for positions that count from 0."""
     numbers = [str(position + 1) for position in positions]
     return f"{noun}{'s' * (len(numbers) > 1)} {listing(numbers)}" if numbers else f"no {noun}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return "1 point" or "3 points"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,9 +3,7 @@
 import io
 import json
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,11 +13,11 @@ import numpy as np
 import sympy
 from matplotlib.animation import FuncAnimation, PillowWriter
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from mixmargin.explain import render
 from mixmargin.explain.page import Page
 from mixmargin.io.streams import PathLike, open_output
+from mixmargin.plot.canvas import any_script, figure_of, new_axes
 from mixmargin.plot.style import ready
 
 Picture: TypeAlias = Callable[[Axes], Axes]
@@ -27,7 +25,7 @@ Picture: TypeAlias = Callable[[Axes], Axes]
 #: The rendering that each ending of a file's name asks for.
 FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html", ".json": "json"}
 PICTURE_FORMATS = (".png", ".svg", ".pdf")
-_FIGURE_SIZE, _DPI, _FRAME_MS = (6.8, 4.4), 100, 700
+_FIGURE_SIZE, _FRAME_MS = (6.8, 4.4), 700
 
 
 class Values(dict[str, Any]):
@@ -116,15 +114,13 @@ class Solution:
         """Return the iterations as a Matplotlib animation, which plays by itself in a notebook."""
         if not self._frames:
             raise ValueError("only EM and k-means, in one or two dimensions, have an animation")
-        axes = ready(ax or _new_axes())
+        axes = ready(ax or new_axes(_FIGURE_SIZE))
 
         def draw(frame: Picture) -> list[Any]:
             axes.clear()
             return [frame(axes)]
 
-        figure = axes.get_figure(root=True)
-        assert figure is not None
-        return _Animation(figure, draw, self._frames, interval=_FRAME_MS)
+        return _Animation(figure_of(axes), draw, self._frames, interval=_FRAME_MS)
 
     def save(self, path: PathLike, kind: str | None = None) -> None:
         """Write the solution, a picture of that `kind` or the animation, as the path's ending says."""
@@ -144,14 +140,13 @@ class Solution:
 
     def _picture_file(self, suffix: str, kind: str | None) -> bytes:
         stream = io.BytesIO()
-        figure = self.plot(kind, ax=_new_axes()).get_figure(root=True)
-        assert figure is not None
-        with _any_script():
+        figure = figure_of(self.plot(kind, ax=new_axes(_FIGURE_SIZE)))
+        with any_script():
             figure.savefig(stream, format=suffix[1:], bbox_inches="tight")
         return stream.getvalue()
 
     def _animation_file(self) -> bytes:
-        with TemporaryDirectory() as folder, _any_script():
+        with TemporaryDirectory() as folder, any_script():
             path = Path(folder, "animation.gif")
             self.animate().save(path, PillowWriter(fps=1000 / _FRAME_MS))  # type: ignore[arg-type]
             return path.read_bytes()
@@ -160,19 +155,6 @@ class Solution:
 class _Animation(FuncAnimation):
     def _repr_html_(self) -> str:
         return self.to_jshtml()
-
-
-def _new_axes() -> Axes:
-    """Return axes that pyplot does not know, so that no window opens and nothing needs closing."""
-    return Figure(_FIGURE_SIZE, _DPI, layout="constrained").add_subplot()
-
-
-@contextmanager
-def _any_script() -> Iterator[None]:
-    """Let a label in a script that the font lacks show as boxes, without a warning for each letter."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        yield
 
 
 def _rounded(value: Any) -> Any:

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import silhouette_score
 
 from mixmargin.arrays import MatrixLike
-from mixmargin.mixture import KMeans
+from mixmargin.mixture import BayesianGaussianMixture, KMeans
+from mixmargin.plot.plane import rows_and_names
 from mixmargin.plot.style import FAINT, INK, PALETTE, colours, key, legend, marker, ready, some_rows
+from mixmargin.prepare.model import inner_model
 
 _CRITERIA = {
     "bic": "BIC (lower is better)",
@@ -22,16 +24,23 @@ _CRITERIA = {
     "elbow": "bend of the likelihood",
     "log_likelihood": "log-likelihood",
 }
+_PROGRESS = {KMeans: "distortion", BayesianGaussianMixture: "lower bound"}
 _RING: dict[str, Any] = {"marker": "o", "markersize": 13, "markerfacecolor": "none", "color": INK}
 _MOST_MARKED_STEPS = 40
 
 
 def likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the log-likelihood climbing, step by step, for a fitted mixture or a sequence of values."""
-    fit = getattr(fit, "best_estimator_", fit)
-    is_fit = hasattr(fit, "diagnostics_")
-    history = np.asarray(fit.diagnostics_.history if is_fit else fit)
-    return _curve(ax, np.arange(len(history)), history, "step", "log-likelihood" + " per row" * is_fit)
+    """Draw the log-likelihood climbing, step by step, for a fitted mixture or a sequence of values.
+
+    A variational mixture has its lower bound drawn instead, and k-means its distortion.
+    """
+    fit = inner_model(fit)
+    if not hasattr(fit, "diagnostics_"):
+        return curve(ax, np.arange(len(fit)), fit, "step", "log-likelihood")
+    history = fit.diagnostics_.history
+    return curve(
+        ax, np.arange(len(history)), history, "step", _PROGRESS.get(type(fit), "log-likelihood per row")
+    )
 
 
 def criterion(search: Any, name: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -65,7 +74,7 @@ def elbow(
 ) -> Axes:
     """Fit k-means at each size, and draw the distortion, whose bend suggests the number of clusters."""
     points = np.array([(fit.n_clusters, fit.inertia_) for fit in _kmeans_fits(X, sizes, random_state)])
-    return _curve(ax, points[:, 0], points[:, 1], "number of clusters", "distortion")
+    return curve(ax, points[:, 0], points[:, 1], "number of clusters", "distortion")
 
 
 def silhouette(
@@ -76,11 +85,11 @@ def silhouette(
     ax: Axes | None = None,
 ) -> Axes:
     """Fit k-means at each size, and draw the mean silhouette, of a sample where there are many rows."""
-    rows = np.asarray(X, dtype=np.float64)
-    sample = some_rows(len(rows))
+    rows, _ = rows_and_names(X, None)
+    sample = some_rows(rows.shape[0])
     fits = _kmeans_fits(rows, sizes, random_state)
     points = np.array([(fit.n_clusters, silhouette_score(rows[sample], fit.labels_[sample])) for fit in fits])
-    ax = _curve(ax, points[:, 0], points[:, 1], "number of clusters", _CRITERIA["silhouette"])
+    ax = curve(ax, points[:, 0], points[:, 1], "number of clusters", _CRITERIA["silhouette"])
     ax.plot(*points[points[:, 1].argmax()], **_RING)
     return ax
 
@@ -89,7 +98,8 @@ def _kmeans_fits(X: MatrixLike, sizes: Iterable[int], random_state: int | None) 
     return (KMeans(size, random_state=random_state).fit(X) for size in sizes)
 
 
-def _curve(ax: Axes | None, x: ArrayLike, y: ArrayLike, across: str, up: str) -> Axes:
+def curve(ax: Axes | None, x: ArrayLike, y: ArrayLike, across: str, up: str) -> Axes:
+    """Draw a quantity against whole numbers."""
     ax = ready(ax)
     ax.plot(x, y, color=PALETTE[0], marker="o" if np.size(x) <= _MOST_MARKED_STEPS else "", markersize=4.5)
     return _label(ax, across, up)

@@ -6,16 +6,28 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import ListedColormap
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
+from sklearn.base import is_classifier
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
-from mixmargin.plot.plane import Plane, rows_and_names
-from mixmargin.plot.style import INK, MUTED, colours, dots, key, legend, marker, plain, ready, some_rows
+from mixmargin.plot.plane import Plane, one_per_row, rows_and_names
+from mixmargin.plot.style import (
+    INK,
+    MUTED,
+    colours,
+    dots,
+    key,
+    legend,
+    marker,
+    plain,
+    ready,
+    ring_supports,
+    some_rows,
+    washes,
+)
 from mixmargin.prepare.model import for_arrays
 
-_WASH = 0.12
 #: Slack below this is the solver's tolerance, not a violation of the margin.
 _LEAST_SLACK = 1e-2
 #: Beyond this many, rings and lines of slack would bury the points.
@@ -35,9 +47,12 @@ def boundary(
     """
     ax, svc = ready(ax), for_arrays(svc)
     rows, names = rows_and_names(X, names)
+    if not is_classifier(svc):
+        raise ValueError(f"boundary draws a classifier, not a {type(svc).__name__}")
     shown = some_rows(rows.shape[0])
-    rows, supports = rows[shown], np.isin(shown, svc.support_)
-    classes = _places(svc.classes_, np.asarray(y)[shown])
+    classes = _places(svc.classes_, one_per_row(y, "y", rows)[shown])
+    # A model from a LIBSVM file does not know which rows its support vectors were.
+    rows, supports = rows[shown], np.isin(shown, getattr(svc, "support_", []))
     is_binary = len(svc.classes_) == 2
     values = svc.decision_function(rows) if is_binary else None
 
@@ -48,10 +63,8 @@ def boundary(
         points = plane.project(rows)
         plane.label(ax)
     entries = _draw_classes(ax, points, classes, svc.classes_)
-    if supports.sum() <= _MOST_MARKED:
-        ring = float(np.clip(1500 / np.sqrt(len(points)), 22, 190))
-        dots(ax, points[supports], s=ring, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=4)
-        entries.append(key("support vector", marker="o", markerfacecolor="none", color=INK, markersize=9))
+    if 0 < supports.sum() <= _MOST_MARKED:
+        entries.append(ring_supports(ax, points[supports], np.clip(1500 / np.sqrt(len(points)), 22, 190)))
     ax.margins(0.1 if len(points) > 20 else 0.3)
     if len(names) == 2 and np.ptp(points, axis=0).max() <= _SQUARISH * np.ptp(points, axis=0).min():
         ax.set_aspect("equal")  # Only then does the margin look as wide as it is.
@@ -61,20 +74,18 @@ def boundary(
         entries += [key("boundary", color=INK, linestyle="-"), key("margin", color=INK, linestyle="--", lw=1)]
         entries += _draw_slack(ax, points, classes, values, margins)
     elif len(names) == 2:
-        x, v, nodes = plane.mesh(ax)
-        winners = _places(svc.classes_, svc.predict(nodes)).reshape(x.shape)
+        x, v, winners = plane.mesh(ax, lambda nodes: _places(svc.classes_, svc.predict(nodes)))
         ax.contourf(x, v, winners, np.arange(len(svc.classes_) + 1) - 0.5, cmap=washes(len(svc.classes_)))
     legend(ax, entries)
     return ax
 
 
-def _places(classes: ArrayLike, labels: ArrayLike) -> Integers:
-    return np.equal.outer(labels, classes).argmax(axis=1)
-
-
-def washes(n_classes: int) -> ListedColormap:
-    """Return the pale colours that stand behind each class."""
-    return ListedColormap(1 - _WASH * (1 - colours(n_classes)))
+def _places(classes: NDArray[Any], labels: NDArray[Any]) -> Integers:
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    try:
+        return np.array([places[label] for label in labels.tolist()])
+    except KeyError as error:
+        raise ValueError(f"y holds {error}, which is not one of the model's classes") from None
 
 
 def _by_decision_value(
@@ -100,8 +111,7 @@ def _draw_classes(ax: Axes, points: Floats, classes: Integers, labels: Sequence[
 
 def _margins_on_plane(ax: Axes, svc: Any, plane: Plane) -> list[Floats]:
     """Draw f = -1, 0 and 1, and return many points along each of the two margins."""
-    x, y, nodes = plane.mesh(ax)
-    values = svc.decision_function(nodes).reshape(x.shape)
+    x, y, values = plane.mesh(ax, svc.decision_function)
     reach = np.abs(values).max() + 1
     ax.contourf(x, y, values, [-reach, 0, reach], cmap=washes(2))
     lines = ax.contour(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
-from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
@@ -15,7 +14,8 @@ from mixmargin.arrays import Floats, MatrixLike
 from mixmargin.backends.moments import as_matrices
 from mixmargin.mixture import GaussianMixture
 from mixmargin.mixture.layouts import from_public
-from mixmargin.plot.plane import Plane, rows_and_names
+from mixmargin.plot.gaussians import draw_bells, draw_ellipses
+from mixmargin.plot.plane import Plane, one_per_row, rows_and_names
 from mixmargin.plot.style import (
     FAINT,
     INK,
@@ -58,14 +58,7 @@ def bell_curves(
     ax.hist(values, _bins(values).tolist(), density=True, color=FAINT, edgecolor="white", linewidth=0.5)
 
     low, high = min(values.min(), (means - 2 * widths).min()), max(values.max(), (means + 2 * widths).max())
-    # Points around each mean keep a narrow peak from falling between those of an even grid.
-    near = (means[:, None] + widths[:, None] * np.linspace(-4, 4, 81)).ravel()
-    x = np.unique(np.r_[np.linspace(low, high, 300), near.clip(low, high)])
-    bells = np.exp(-0.5 * ((x[:, None] - means) / widths) ** 2) / (widths * np.sqrt(2 * np.pi))
-    curves = []
-    for number, (weight, colour) in enumerate(zip(mixture.weights_, colours(len(means)), strict=True)):
-        curves += ax.plot(x, weight * bells[:, number], color=colour, lw=2, label=str(number))
-    curves += ax.plot(x, bells @ mixture.weights_, color=INK, linestyle="--", lw=1.2, label="sum")
+    curves = draw_bells(ax, (low, high), mixture.weights_, means, widths)
     ax.set(xlabel=plain(names[column], 50), ylabel="density")
     legend(ax, curves, "cluster")
     return ax
@@ -84,13 +77,7 @@ def ellipses(
     rows = rows[some_rows(len(rows))]
     dots(ax, plane.project(rows), c=(mixture.predict_proba(rows) @ palette).clip(0, 1))
     centres = plane.project(mixture.means_)
-    for centre, covariance, colour in zip(centres, _covariances(mixture), palette, strict=True):
-        variances, directions = np.linalg.eigh(plane.onto.T @ covariance @ plane.onto)
-        short, long = np.sqrt(variances.clip(0))
-        angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-        for reach, width in ((1, 1.8), (2, 0.9)):
-            size = 2 * reach * long, 2 * reach * short
-            ax.add_patch(Ellipse(centre, *size, angle=angle, fill=False, color=0.8 * colour, lw=width))
+    draw_ellipses(ax, centres, plane.onto.T @ _covariances(mixture) @ plane.onto)
     ax.autoscale_view()
     _number(ax, centres)
     plane.label(ax)
@@ -112,21 +99,22 @@ def borders(model: Any, X: MatrixLike, *, names: Sequence[str] | None = None, ax
     centres = model.means_ if is_soft else model.cluster_centers_
     plane, palette = Plane.through(rows, names), colours(len(centres))
 
-    def memberships(points: Floats) -> Floats:
-        return model.predict_proba(points) if is_soft else np.eye(len(centres))[model.predict(points)]
+    def closeness(points: Floats) -> Floats:
+        return model.predict_proba(points) if is_soft else -model.transform(points)
+
+    def blend(scores: Floats) -> Floats:
+        return (scores @ palette).clip(0, 1) if is_soft else palette[scores.argmax(axis=-1)]
 
     rows = rows[some_rows(rows.shape[0])]
-    dots(ax, plane.project(rows), c=(memberships(rows) @ palette).clip(0, 1), zorder=2)
-    x, y, nodes = plane.mesh(ax)
-    wash = 1 - _WASH * (1 - memberships(nodes) @ palette).clip(0, 1)
+    dots(ax, plane.project(rows), c=blend(closeness(rows)), zorder=2)
+    x, y, scores = plane.mesh(ax, closeness)
     extent = (x.min(), x.max(), y.min(), y.max())
-    ax.imshow(
-        wash.reshape(*x.shape, 3), origin="lower", extent=extent, aspect="auto", interpolation="bilinear"
-    )
-    closeness = model.predict_proba(nodes) if is_soft else -model.transform(nodes)
-    for number in range(len(centres) if len(centres) > 1 else 0):
-        lead = (closeness[:, number] - np.delete(closeness, number, axis=1).max(axis=1)).reshape(x.shape)
-        if lead.min() < 0 < lead.max():
+    wash = 1 - _WASH * (1 - blend(scores))
+    ax.imshow(wash, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+    if len(winners := np.unique(leaders := scores.argmax(axis=-1))) > 1:
+        second, first = np.moveaxis(np.partition(scores, -2)[..., -2:], -1, 0)
+        for number in winners:
+            lead = scores[..., number] - np.where(leaders == number, second, first)
             ax.contour(x, y, lead, [0], colors=INK, linewidths=0.5 if is_soft else 1.1)
     _number(ax, plane.project(centres))
     plane.label(ax)
@@ -165,22 +153,28 @@ def covariance_shapes(
     for (shape, title), panel in zip(_SHAPES.items(), axes, strict=True):
         mixture = GaussianMixture(n_components, covariance_type=shape, random_state=random_state).fit(rows)
         ellipses(mixture, rows, names=names, ax=panel).set_title(f"{title} (BIC {mixture.bic(rows):,.0f})")
-        panel.legend_ = None
+        if (entries := panel.get_legend()) is not None:
+            entries.remove()
     return axes
 
 
 def outliers(
     X: MatrixLike, flagged: ArrayLike, *, names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the rows for which `flagged` is true among the others. One column is set against its order."""
-    ax, flagged = ready(ax), np.asarray(flagged, dtype=bool)
-    rows, names = rows_and_names(X, names)
+    """Draw the flagged rows among the others. One column is set against its order.
+
+    `flagged` is true for an outlier, or is a detector's prediction: -1 for an outlier and +1 otherwise.
+    """
+    ax, (rows, names) = ready(ax), rows_and_names(X, names)
+    marks = one_per_row(flagged, "flagged", rows)
+    flagged = marks < 0 if marks.dtype != bool and marks.all() else marks.astype(bool)
     if len(names) == 1:
         rows, names = np.column_stack([np.arange(1, len(rows) + 1), rows]), ["position in the table", *names]
     plane, entries = Plane.through(rows, names), []
-    kinds = (("ordinary", rows[~flagged], MUTED, "o"), ("outlier", rows[flagged], PALETTE[5], "D"))
-    for label, part, colour, shape in kinds:
-        dots(ax, plane.project(part[some_rows(len(part))]), color=colour, marker=shape)
+    kinds = (("ordinary", ~flagged, MUTED, "o"), ("outlier", flagged, PALETTE[5], "D"))
+    for label, chosen, colour, shape in kinds:
+        shown = np.flatnonzero(chosen)[some_rows(chosen.sum())]
+        dots(ax, plane.project(rows[shown]), color=colour, marker=shape)
         entries.append(key(label, color=colour, marker=shape))
     plane.label(ax)
     legend(ax, entries)
@@ -203,12 +197,6 @@ def _bins(values: Floats) -> Floats:
 
 
 def _number(ax: Axes, centres: Floats) -> None:
+    look: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "path_effects": _HALO}
     for number, (x, y) in enumerate(centres):
-        look: dict[str, Any] = {
-            "ha": "center",
-            "va": "center",
-            "weight": "bold",
-            "path_effects": _HALO,
-            "clip_on": True,
-        }
-        ax.text(x, y, str(number), color=INK, zorder=5, **look)
+        ax.text(x, y, str(number), color=INK, zorder=5, clip_on=True, **look)

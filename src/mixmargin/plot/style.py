@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import ListedColormap, to_rgb
 from matplotlib.lines import Line2D
 
 from mixmargin.arrays import Floats, Integers
@@ -26,6 +26,7 @@ FAINT = "#DADADA"
 #: More points than this hide each other, and only slow the drawing down.
 MOST_POINTS = 4000
 _MOST_LEGEND_ENTRIES = 16
+_WASH = 0.12
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
@@ -35,6 +36,11 @@ def colours(n: int) -> Floats:
         return np.array([to_rgb(colour) for colour in PALETTE[:n]])
     # Steps of the golden ratio keep neighbouring numbers far apart on the scale.
     return colormaps["viridis"](np.arange(n) * 0.618 % 1)[:, :3]
+
+
+def washes(n_classes: int) -> ListedColormap:
+    """Return the pale colours that stand behind each class."""
+    return ListedColormap(1 - _WASH * (1 - colours(n_classes)))
 
 
 def marker(number: int) -> str:
@@ -107,3 +113,9 @@ def dots(ax: Axes, points: Floats, *, among: int | None = None, **look: Any) -> 
         "rasterized": count > 500,
     }
     ax.scatter(points[:, 0], points[:, 1], **(usual | look))
+
+
+def ring_supports(ax: Axes, points: Floats, size: float) -> Line2D:
+    """Ring the support vectors, and return their legend entry."""
+    dots(ax, points, s=size, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=4)
+    return key("support vector", marker="o", markerfacecolor="none", color=INK, markersize=9)

@@ -8,8 +8,19 @@ from matplotlib.axes import Axes
 from scipy.spatial import ConvexHull, QhullError
 
 from mixmargin.arrays import Booleans, Floats
-from mixmargin.plot.margins import washes
-from mixmargin.plot.style import INK, MUTED, PALETTE, colours, dots, key, legend, marker, plain
+from mixmargin.plot.style import (
+    INK,
+    MUTED,
+    PALETTE,
+    colours,
+    dots,
+    key,
+    legend,
+    marker,
+    plain,
+    ring_supports,
+    washes,
+)
 from mixmargin.plot.worked import Scene, bare_line, flattened
 
 _LEVELS = {-1: "--", 0: "-", 1: "--"}
@@ -48,16 +59,7 @@ def separators(
         for level, style in _LEVELS.items():
             ax.axhline(level, color=MUTED, linestyle=style, linewidth=0.8)
     if supports is not None:
-        dots(
-            ax,
-            flattened(scene.points[supports]),
-            s=190,
-            facecolors="none",
-            edgecolors=INK,
-            linewidths=0.8,
-            zorder=4,
-        )
-        entries.append(key("support vector", marker="o", markerfacecolor="none", color=INK, markersize=9))
+        entries.append(ring_supports(ax, flattened(scene.points[supports]), 190))
     if queries is not None:
         entries.append(_stars(ax, queries, "new point"))
     legend(ax, entries)

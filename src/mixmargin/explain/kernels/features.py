@@ -10,9 +10,10 @@ from mixmargin.explain.exact import Number, Numbers, dot, recognise, root, tidie
 from mixmargin.explain.functions import FeatureMap, Similarity
 from mixmargin.explain.inputs import LIMITS
 from mixmargin.explain.numerals import added, chain, coordinates, monomial
-from mixmargin.explain.page import Page, counted, numbering
+from mixmargin.explain.page import Page, numbering
 from mixmargin.explain.polynomials import expand
 from mixmargin.kernels import RBF, Linear, Polynomial
+from mixmargin.prepare.wording import counted
 
 X, Z = r"\mathbf{x}", r"\mathbf{z}"
 

@@ -16,7 +16,7 @@ from mixmargin.explain.page import Page, numbering
 from mixmargin.explain.solution import Picture, Solution
 from mixmargin.kernels import RBF, Kernel
 from mixmargin.parameters import check_integer
-from mixmargin.plot import worked_clusters as draw
+from mixmargin.plot import worked_kernels as draw
 
 MOST_TERMS, MOST_COORDINATES = 200, 10**9
 _LENGTHS = (1, 2, 3, 5, 10, 20)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from mixmargin.explain.exact import Number, Numbers, dot, root, tidied, tidy
 from mixmargin.explain.inputs import Classes
 from mixmargin.explain.margins.boundary import classify, show_lines, squares, width_equation
 from mixmargin.explain.margins.conditions import status_column
+from mixmargin.explain.margins.objectives import write_objectives
 from mixmargin.explain.margins.pictures import line_pictures
 from mixmargin.explain.margins.problem import slack_of, width_of
 from mixmargin.explain.margins.statement import HALF, NORM, W, X
@@ -119,7 +119,7 @@ def line(
             results[-1] |= _write_canonical(page, each, results[-1]["functional_margins"], suffix)
     values = {**(results[0] if len(results) == 1 else {}), "lines": results}
     if classes:
-        values |= _write_objectives(page, results, costs)
+        values |= write_objectives(page, results, costs)
     if width is not None:
         values["norm_for_width"] = _write_norm_for(page, inputs.read_positive(width, "width"))
     if queries is not None:
@@ -225,57 +225,6 @@ def _write_canonical(page: Page, line: _Line, margins: Numbers, suffix: str) -> 
     if least != 1:
         page.show(rf"{W} = {page.vector(w)}, \quad b = {page.number(b)}", width_equation(page, dot(w, w)))
     return {"canonical": {"w": w, "b": b, "margin_width": width_of(dot(w, w))}}
-
-
-def _write_objectives(page: Page, results: list[dict[str, Any]], costs: list[Number]) -> dict[str, Any]:
-    """Price each line at each C, and find where each pair breaks even."""
-    page.step("The soft-margin objective")
-    fixed, rates = (
-        np.array([result[name] for result in results]) for name in ("half_squared_norm", "total_slack")
-    )
-    symbols = coordinates(len(results), "J")
-    page.say(
-        rf"The objective $J = {HALF}\,{NORM}^2 + C \sum_i \xi_i$ trades a wide margin "
-        "against slack. Lower is better."
-    )
-    page.show(*(
-        f"{symbol} = {page.combination([(cost, ''), (rate, 'C')], page.given)}"
-        for symbol, cost, rate in zip(symbols, fixed, rates, strict=True)
-    ))  # fmt: skip
-    values: dict[str, Any] = {}
-    if costs:
-        table = np.array([fixed + C * rates for C in costs])
-        best = [named("line", np.flatnonzero(row == row.min())) for row in table]
-        page.table(
-            ("$C$", page.cells(costs, page.given)),
-            *(
-                (f"${symbol}$", page.cells(column, page.given))
-                for symbol, column in zip(symbols, table.T, strict=True)
-            ),
-            *([("best", best)] if len(results) > 1 else []),
-        )
-        values = {"primal": table.squeeze()[()], "primal_by_C": table, "winner_by_C": table.argmin(axis=1)}
-    evens = [_write_break_even(page, fixed, rates, pair) for pair in combinations(range(len(results)), 2)]
-    return values | ({"break_even_C": evens[0] if len(evens) == 1 else evens} if evens else {})
-
-
-def _write_break_even(page: Page, fixed: Numbers, rates: Numbers, pair: tuple[int, int]) -> Number | None:
-    wide, narrow = sorted(pair, key=lambda k: (fixed[k], rates[k]))
-    saving, extra = fixed[narrow] - fixed[wide], rates[wide] - rates[narrow]
-    if extra <= 0:
-        verdict = "ties with" if saving == extra == 0 else "beats"
-        page.say(f"Line {wide + 1} {verdict} line {narrow + 1} at every $C$, so no single $C$ breaks even.")
-        return None
-    top, bottom = (
-        f"{page.given(a)} - {page.given(b)}" for a, b in (fixed[[narrow, wide]], rates[[wide, narrow]])
-    )
-    page.say(f"Lines {pair[0] + 1} and {pair[1] + 1} break even where their objectives are equal:")
-    page.show(rf"C = \frac{{{top}}}{{{bottom}}} = {page.both(saving / extra)}")
-    page.say(
-        f"Below that, line {wide + 1} wins by its wider margin. Above it, line {narrow + 1} "
-        "wins by having less slack."
-    )
-    return saving / extra
 
 
 def _write_norm_for(page: Page, width: Number) -> Number:

@@ -12,12 +12,14 @@ from mixmargin.backends import cluster_rows, open_device
 from mixmargin.explain import inputs
 from mixmargin.explain.exact import Numbers, denoise, floats
 from mixmargin.explain.numerals import added, chain
-from mixmargin.explain.page import Page, counted, named, numbering
-from mixmargin.explain.solution import Solution
+from mixmargin.explain.page import Page, named, numbering
+from mixmargin.explain.solution import Picture, Solution
 from mixmargin.mixture.kmeans import kmeans_plusplus, lloyd_steps, working_sample
 from mixmargin.parameters import check_integer
 from mixmargin.plot import worked_clusters as draw
+from mixmargin.plot.curves import curve
 from mixmargin.plot.worked import Scene
+from mixmargin.prepare.wording import counted
 
 MOST_ITERATIONS = 30
 #: Squared distances that differ by less than this share are a tie.
@@ -91,8 +93,10 @@ def kmeans(
     ]
 
     path = np.array([*(step["centres"] for step in steps), final])
-    history = dict(enumerate([*(step["distortion"] for step in steps), distortion]))
-    pictures = {"distortion": partial(draw.progress, history, "distortion")}
+    history = [*(step["distortion"] for step in steps), distortion]
+    pictures: dict[str, Picture] = {
+        "distortion": partial(curve, x=range(len(history)), y=history, across="iteration", up="distortion")
+    }
     if rows.shape[1] > 2:
         return Solution(page, values, pictures)
     scene = Scene(rows, names, landmarks=np.vstack(list(path)))

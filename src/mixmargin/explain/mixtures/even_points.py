@@ -7,7 +7,8 @@ import numpy as np
 from mixmargin.arrays import Floats
 from mixmargin.explain.exact import denoise
 from mixmargin.explain.mixtures.watching import Run, State
-from mixmargin.explain.page import Page, counted
+from mixmargin.explain.page import Page
+from mixmargin.prepare.wording import counted
 
 
 def even_points(state: State, first: int, second: int) -> Floats:

@@ -1,6 +1,5 @@
 """`em`: the EM algorithm for a Gaussian mixture on a few points."""
 
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -13,19 +12,17 @@ from mixmargin.explain.exact import Numbers, floats, recognise
 from mixmargin.explain.mixtures import steps
 from mixmargin.explain.mixtures.clusters import read_start, squeezed
 from mixmargin.explain.mixtures.even_points import even_points, write_even_points
+from mixmargin.explain.mixtures.pictures import run_pictures
 from mixmargin.explain.mixtures.sizes import COVARIANCE_COUNTS, write_criteria
 from mixmargin.explain.mixtures.start import read_mixture, read_responsibilities
 from mixmargin.explain.mixtures.watching import MOST_ITERATIONS, STOP_RULES, Run, State, watch
-from mixmargin.explain.page import Page, counted
-from mixmargin.explain.solution import Picture, Solution
+from mixmargin.explain.page import Page
+from mixmargin.explain.solution import Solution
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.parameters import check_choice, check_integer
-from mixmargin.plot import worked_clusters as draw
-from mixmargin.plot.worked import Scene
+from mixmargin.prepare.wording import counted
 
 MOST_WORKED = 10
-#: A longer run is shown by its first iterations and its last, in the table and in the animation.
-_MOST_LISTED = 25
 
 
 def em(
@@ -90,10 +87,8 @@ def em(
     start: Mixture | Floats
     if responsibilities is not None:
         inputs.one_of(responsibilities=responsibilities, means=means, variances=spreads, weights=weights)
-        start, iterations = (
-            read_responsibilities(responsibilities, len(rows)),
-            1 if iterations is None else iterations,
-        )
+        start = read_responsibilities(responsibilities, len(rows))
+        iterations = 1 if iterations is None else iterations
     else:
         if means is None and spreads is None:  # The points' own spread suits any units.
             variances = rows.var(axis=0).mean() or 1
@@ -133,7 +128,7 @@ def em(
             "Both scores are meant for a maximum of the likelihood. EM has not been seen to converge here, "
             f"so these are only the scores of {'the last sound' if run.beyond else 'these'} parameters."
         )
-    return Solution(page, values, *_pictures(rows, names, run))
+    return Solution(page, values, *run_pictures(rows, names, run))
 
 
 def _write_iterations(
@@ -176,14 +171,9 @@ def _write_iterations(
             return
 
 
-def _listed(run: Run) -> list[int]:
-    numbers = list(run.states)
-    return numbers if len(numbers) <= _MOST_LISTED else [*numbers[: _MOST_LISTED - 5], *numbers[-3:]]
-
-
 def _write_trace(page: Page, run: Run, tolerance: float) -> None:
     page.step("The iterations, and when to stop")
-    numbers = _listed(run)
+    numbers = run.listed
     states = [run.states[number] for number in numbers]
     K, d = states[0].means.shape
     columns = {r"\pi_{%d}": "weights", r"\mu_{%d}": "means"} | (
@@ -247,28 +237,3 @@ def _as_values(number: int, state: State) -> dict[str, Any]:
         "log_likelihood": state.log_likelihood,
         "fifty_fifty": squeezed(np.reshape(even, (-1, state.means.shape[1]))),
     }
-
-
-def _pictures(X: Floats, names: list[str] | None, run: Run) -> tuple[dict[str, Picture], tuple[Picture, ...]]:
-    """Return the still pictures and the animation's frames, which all share one view."""
-    history = {number: state.log_likelihood for number, state in run.states.items()}
-    curve: dict[str, Picture] = {"likelihood": partial(draw.progress, history, "log-likelihood")}
-    if X.shape[1] > 2:
-        return curve, ()
-    states = {number: run.states[number] for number in _listed(run)}
-    widths = {number: np.sqrt(diagonals(state.covariances)) for number, state in states.items()}
-    reach = np.vstack([state.means + side * widths[t] for t, state in states.items() for side in (-1, 1)])
-    peaks = [np.exp(state.log_densities).max() for state in states.values()]
-    peaks += [(state.weights / widths[t][:, 0]).max() / np.sqrt(2 * np.pi) for t, state in states.items()]
-    frames = tuple(
-        partial(
-            draw.components,
-            Scene(X, names, landmarks=reach),
-            (state.weights, state.means, state.covariances),
-            state.responsibilities,
-            f"iteration {number}: log-likelihood {state.log_likelihood:.4f}",
-            top=1.2 * max(peaks),
-        )
-        for number, state in states.items()
-    )
-    return {"mixture": frames[-1], "start": frames[0], **curve}, frames

@@ -5,11 +5,12 @@ from typing import Any
 
 from mixmargin.explain.inputs import read_number
 from mixmargin.explain.numerals import chain
-from mixmargin.explain.page import Page, counted
+from mixmargin.explain.page import Page
 from mixmargin.explain.solution import Solution
 from mixmargin.mixture.criteria import count_parameters, information_criteria
 from mixmargin.mixture.structures import Structure
 from mixmargin.parameters import check_choice, check_integer
+from mixmargin.prepare.wording import counted
 
 #: The number of covariance parameters of each type.
 COVARIANCE_COUNTS = {
@@ -38,10 +39,8 @@ def criteria(
     >>> criteria(3, 4).free_parameters
     44
     """
-    K, d = (
-        check_integer("n_components", n_components, at_least=1),
-        check_integer("n_features", n_features, at_least=1),
-    )
+    K = check_integer("n_components", n_components, at_least=1)
+    d = check_integer("n_features", n_features, at_least=1)
     n = None if n_points is None else check_integer("n_points", n_points, at_least=1)
     if log_likelihood is not None:
         if n is None:
@@ -83,10 +82,8 @@ def write_criteria(
     if n is None:
         return values
     if log_likelihood is not None:
-        scores, fit = (
-            information_criteria(log_likelihood, 0, n, size),
-            rf"2 \times {page.factor(log_likelihood)}",
-        )
+        scores = information_criteria(log_likelihood, 0, n, size)
+        fit = rf"2 \times {page.factor(log_likelihood)}"
         values |= {"bic": scores["bic"], "aic": scores["aic"]}
         page.show(
             rf"\text{{BIC}} = q \ln n - 2 \ln L = {size} \times \ln {n} - {fit} = "

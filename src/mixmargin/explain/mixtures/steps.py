@@ -39,9 +39,7 @@ def write_parameters(page: Page, state: State, write: Writer) -> None:
 def write_expectation(page: Page, points: Numbers, state: State, write: Writer | None) -> None:
     """Give densities, responsibilities and the log-likelihood. With `write`, work one of each out too."""
     n = len(points)
-    i = int(
-        np.argmax((floats(points) != state.means[0]).any(axis=1))
-    )  # A point on the mean would show little.
+    i = int(np.argmax((floats(points) != state.means[0]).any(axis=1)))  # One on the mean would show little.
     mixture = np.exp(state.log_densities)
     page.say("First, each component's density at each point, and the mixture's density $p$.")
     if write:

@@ -25,6 +25,7 @@ STOP_RULES = {
 }
 #: Below this effective count, a component's new mean would be one rounding error over another.
 _EMPTY = 1e-15
+_MOST_LISTED = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,12 @@ class Run:
     def converged(self) -> bool:
         """Whether every stop rule has fired, and nothing broke down afterwards."""
         return len(self.fired) == len(STOP_RULES) and self.beyond is None
+
+    @property
+    def listed(self) -> list[int]:
+        """The iterations that a table or an animation shows: of a long run, the first ones and the last."""
+        numbers = list(self.states)
+        return numbers if len(numbers) <= _MOST_LISTED else [*numbers[: _MOST_LISTED - 5], *numbers[-3:]]
 
 
 def watch(X: Floats, start: Mixture | Floats, kind: str, iterations: int | None, tol: float) -> Run:

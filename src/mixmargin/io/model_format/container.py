@@ -104,13 +104,11 @@ def _members(path: PathLike) -> dict[str, bytes]:
                 entries = archive.infolist()
                 # Stored members that do not overlap cannot unpack to more than the file's own size.
                 is_plain = all(entry.compress_type == zipfile.ZIP_STORED for entry in entries)
-                if is_plain and sum(max(entry.file_size, entry.compress_size) for entry in entries) <= size:
-                    members = {entry.filename: archive.read(entry) for entry in entries}
-                else:
-                    members = None
+                is_plain &= sum(max(entry.file_size, entry.compress_size) for entry in entries) <= size
+                members = {entry.filename: archive.read(entry) for entry in entries if is_plain}
         except (zipfile.BadZipFile, EOFError, OSError, RuntimeError, ValueError) as error:
             raise ValueError(f"is truncated or damaged: {error}") from None
-    if members is None:
+    if not is_plain:
         raise ValueError(
             "is not a model file as mixmargin saves them: its members are compressed or oversized"
         )

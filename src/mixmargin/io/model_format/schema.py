@@ -11,19 +11,8 @@ import numpy as np
 
 from mixmargin import mixture, svm
 from mixmargin.io.model_format import consistency
-from mixmargin.io.model_format.fields import (
-    Array,
-    Classes,
-    Length,
-    Many,
-    Maybe,
-    OneOf,
-    Plain,
-    Real,
-    Record,
-    Rows,
-    Texts,
-)
+from mixmargin.io.model_format.fields import Array, Classes, Length, Plain, Real, Rows, Texts
+from mixmargin.io.model_format.records import Many, Maybe, OneOf, Record
 from mixmargin.io.model_format.settings import Estimator, Setting
 from mixmargin.mixture.diagnostics import Diagnostics, Start
 from mixmargin.mixture.kmeans.estimator import KMeansDiagnostics

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.io.model_format.container import Arrays
-from mixmargin.io.model_format.fields import Array, Field, OneOf, Plain, Reader, Real, Record, expect, within
+from mixmargin.io.model_format.fields import Array, Field, Plain, Reader, Real, expect, within
+from mixmargin.io.model_format.records import OneOf, Record
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Product, Scaled, Sigmoid, Sum
 
 KERNEL: OneOf = OneOf(lambda: _KERNELS)
