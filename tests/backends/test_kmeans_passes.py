@@ -25,7 +25,7 @@ def naive_distances(X, centres):
 def problem(seed):
     """Return rows that float32 holds exactly, weights with zeros, and centres near some rows."""
     random = np.random.default_rng(seed)
-    n, d, k = random.integers(1, 300), random.choice([1, 2, 7, 8, 9, 21, 40]), random.integers(1, 20)
+    n, d, k = random.integers(1, 300), random.choice([1, 2, 7, 8, 9, 21, 40]), random.integers(1, 40)
     X = random.normal(size=(n, d)) * (random.random((n, d)) < 0.7) + random.choice([0, 1e4])
     X = X.astype(np.float32).astype(np.float64)
     weights = random.random(n) * (random.random(n) < 0.8) if seed % 2 else None
@@ -59,6 +59,20 @@ def test_assignments_follow_wandering_centres(form, seed):
             (partition.labels() != before) * (weights is None or weights)
         )
         before = partition.labels()
+
+
+@pytest.mark.parametrize("d", [2, 9])
+def test_restless_rows_are_labelled_exactly_by_partitions_at_any_scale(d):
+    """Such rows are swept from kept tiles, which later partitions with other centres find in place."""
+    random = np.random.default_rng(d)
+    X = random.integers(-9, 9, size=(70_001 if d == 2 else 1001, d)).astype(float)  # Many ties.
+    rows = rows_of(X)
+    for scale in (1, 2**10, 2**-20, 2**30):
+        partition = rows.partition()
+        for _ in range(4):
+            centres = scale * random.integers(-9, 9, size=(7, d)).astype(float)
+            assert_assigns(partition, X, None, centres)
+        assert_assigns(partition, X, None, centres * (1 + 2**-10))
 
 
 @every_form

@@ -62,8 +62,9 @@ def lloyd_steps(rows: ClusterRows, centres: Floats, dtype: type = np.float64) ->
         if dtype is np.float64:
             lengths, means = np.vecdot(moves, moves), np.add(moves, centres, out=moves)
         else:
-            means = (centres + moves).astype(dtype).astype(np.float64)
-            lengths = np.vecdot(means - centres, means - centres)
+            means = np.add(moves, centres, out=moves).astype(dtype).astype(np.float64)
+            moves = np.subtract(means, centres, out=moves)
+            lengths = np.vecdot(moves, moves)
         gain = np.inf if refilled else float(lengths.dot(weights))
         distortion = float(clusters.errors.sum())
         yield LloydStep(centres, clusters, partition, means, distortion, float(lengths.sum()), gain)

@@ -11,16 +11,10 @@ from mixmargin.backends.cpu.simd import DOUBLES, compiled, fma, item, load, spla
 _GROUP = 4
 
 
-def in_lanes(points: Floats) -> Floats:
-    """Return the points as blocks of d x `DOUBLES`, one point to a lane, padded with the last."""
-    blocks = np.empty((-(-len(points) // DOUBLES), points.shape[1], DOUBLES))
-    _transpose(points, blocks)
-    return blocks
-
-
 def dense_distances(X: Floats, points: Floats, out: Floats) -> Callable[[slice], None]:
     """Return the function that fills a span of the rows of `out`."""
-    blocks = in_lanes(points)
+    blocks = np.empty((-(-len(points) // DOUBLES), points.shape[1], DOUBLES))
+    _transpose(points, blocks)
     return lambda span: _fill(
         X, span.start, span.stop, blocks, np.empty((_GROUP, len(blocks) * DOUBLES)), out
     )
@@ -28,6 +22,7 @@ def dense_distances(X: Floats, points: Floats, out: Floats) -> Callable[[slice],
 
 @compiled
 def _transpose(points: Floats, blocks: Floats) -> None:
+    """Put one point in each lane, and pad with the last."""
     for block in range(len(blocks)):
         for j in range(points.shape[1]):
             for lane in range(DOUBLES):

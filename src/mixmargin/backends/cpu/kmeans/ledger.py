@@ -44,8 +44,11 @@ class Ledger(NamedTuple):
 class Sweep(Protocol):
     """The pass over one kind of rows, with the arrays that it keeps from step to step."""
 
-    def aim(self, centres: Floats, origin: int) -> None:
-        """Set the centres. The one numbered `origin` should lie among most of the rows."""
+    def aim(self, centres: Floats, origin: int, churn: float | None) -> None:
+        """Set the centres. The one numbered `origin` should lie among most of the rows.
+
+        `churn` is the part of the rows that the last sweep moved from one cluster to another, if known.
+        """
 
     def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
         """Relabel the expired rows in a range, and enter those that move in the tally.

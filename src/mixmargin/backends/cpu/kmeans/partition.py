@@ -6,6 +6,7 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.clustering import Clusters
 from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, move_centres
 from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+from mixmargin.backends.cpu.kmeans.tiles import KeptTiles
 from mixmargin.backends.cpu.threads import Team
 
 #: A running sum keeps the rounding error of its peak. Once it is this far below, it is summed afresh.
@@ -15,15 +16,15 @@ _WORN_OUT = 1e-4
 class CpuPartition:
     """See `mixmargin.backends.clustering.Partition`."""
 
-    def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
-        self._X, self._weights, self._team = X, weights, team
+    def __init__(self, X: Matrix, weights: Floats | None, team: Team, kept: KeptTiles | None) -> None:
+        self._X, self._weights, self._team, self._kept = X, weights, team, kept
         self._centres: Floats | None = None
 
     def assign(self, centres: Floats) -> Clusters:
         """Label each row with its nearest centre, and return the clusters' sums."""
         if self._centres is None:
             self._centres = centres.copy()
-            self._sweeper = Sweeper(self._X, self._weights, len(centres), self._team)
+            self._sweeper = Sweeper(self._X, self._weights, len(centres), self._team, self._kept)
             n_moved = self._recount(self._centres)
         else:
             move_centres(self._centres, centres, self._tally, self._ledger.drift)

@@ -14,21 +14,25 @@ from mixmargin.backends.cpu.kmeans.ledger import Ledger
 from mixmargin.backends.cpu.kmeans.partition import CpuPartition
 from mixmargin.backends.cpu.kmeans.small import SmallBlock
 from mixmargin.backends.cpu.kmeans.sweeper import Sweeper, fill_distances
+from mixmargin.backends.cpu.kmeans.tiles import MOST_CELLS, KeptTiles
 from mixmargin.backends.cpu.threads import Team
 
 #: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
 _SMALL = 1_200_000
+#: Up to this many rows, runs are so short that the bounds save nothing, and several times as much is small.
+_FEW_ROWS, _SMALL_IF_FEW = 400, 6_000_000
 
 
 class CpuClusterRows:
-    """See `mixmargin.backends.clustering.ClusterRows`. The rows are never copied or written to."""
+    """See `mixmargin.backends.clustering.ClusterRows`. The rows are never written to."""
 
     def __init__(self, X: Matrix, weights: Floats | None, team: Team) -> None:
         self._X, self._weights, self._team = X, weights, team
+        self._kept = KeptTiles() if X.size <= MOST_CELLS else None
 
     def partition(self) -> CpuPartition:
         """Return a partition in which no row has a label yet."""
-        return CpuPartition(self._X, self._weights, self._team)
+        return CpuPartition(self._X, self._weights, self._team, self._kept)
 
     def nearest(self, centres: Floats) -> Integers:
         """Return each row's nearest centre."""
@@ -124,7 +128,10 @@ class CpuClusterSample(CpuClusterRows):
 
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
         """Run Lloyd's steps in one call, if the problem is small."""
-        if len(self.weights) * (centres.shape[1] + 2) * (len(centres) + 8) > _SMALL:
+        n_rows = len(self.weights)
+        if n_rows * (centres.shape[1] + 2) * (len(centres) + 8) > (
+            _SMALL if n_rows > _FEW_ROWS else _SMALL_IF_FEW
+        ):
             return None
         return self._block.solve(centres, least_gain, max_steps)
 

@@ -11,8 +11,11 @@ from mixmargin.backends.clustering import Solution
 from mixmargin.backends.cpu.simd import (
     DOUBLES,
     WIDE_BYTES,
+    Vector,
+    aligned_empty,
     compiled,
     fma,
+    inlined,
     item,
     load,
     load_wide,
@@ -29,12 +32,16 @@ _MAX_STEPS = 200
 
 
 class SmallBlock:
-    """Rows of positive weight, held both by rows and by columns."""
+    """Rows of positive weight, held both as they are and transposed in strips."""
 
     def __init__(self, X: Floats, weights: Floats) -> None:
-        self._X, self._weights = X.astype(np.float64), weights
-        self._columns = np.zeros((X.shape[1], -(-len(X) // _LANES) * _LANES))
-        self._columns[:, : len(X)] = X.T
+        self._X, self._weights = np.require(X, np.float64, "CW"), weights
+        self._strips = aligned_empty(-(-len(X) // _LANES) * _LANES * X.shape[1], self._X.dtype)
+        self._strips = self._strips.reshape(-1, X.shape[1], _LANES)
+        whole = len(X) // _LANES
+        self._strips[:whole] = X[: whole * _LANES].reshape(whole, _LANES, X.shape[1]).mT
+        self._strips[whole:] = 0
+        self._strips[whole:, :, : len(X) % _LANES] = X[whole * _LANES :].T
 
     def solve(self, centres: Floats, least_gain: float, max_steps: int) -> Solution:
         """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put."""
@@ -42,7 +49,7 @@ class SmallBlock:
         sums, pulls, scratch = np.empty((3, len(centres))), np.empty_like(centres), np.empty((3, _LANES))
         _solve(
             self._X,
-            self._columns,
+            self._strips,
             self._weights,
             least_gain,
             min(max_steps, _MAX_STEPS),
@@ -54,10 +61,16 @@ class SmallBlock:
         return Solution(centres, sums[0], sums[1], sums[2])
 
 
+@inlined
+def _admit(squared: Vector, k: int, choice: Vector, best: Vector, second: Vector) -> tuple[Vector, ...]:
+    """Return the nearest centre and the two least distances, with centre k among the candidates."""
+    return where(squared < best, k, choice), minimum(squared, best), minimum(maximum(squared, best), second)
+
+
 @compiled
 def _solve(
     X: Floats,
-    columns: Floats,
+    strips: Floats,
     weights: Floats,
     least_gain: float,
     max_steps: int,
@@ -69,7 +82,7 @@ def _solve(
     """Move `centres`, and leave each cluster's weight, error and utility in the rows of `sums`."""
     n_clusters, d = centres.shape
     whole = d - d % DOUBLES
-    zero = splat(load_wide(columns, 0), 0)
+    zero = splat(load_wide(strips, 0), 0)
     for step in range(max_steps + 1):
         for k in range(n_clusters):
             sums[0, k] = sums[1, k] = sums[2, k] = 0.0
@@ -77,14 +90,15 @@ def _solve(
                 pulls[k, j] = 0.0
         for start in range(0, len(weights), _LANES):
             choice, best, second = zero, zero + np.inf, zero + np.inf
-            for k in range(n_clusters):
-                squared = zero
+            for k in range(0, n_clusters, 2):  # Two centres share each load of the rows.
+                other, ours, theirs = k + (k + 1 < n_clusters), zero, zero
                 for j in range(d):
-                    offset = load_wide(columns, (j, start)) - item(centres, (k, j))
-                    squared = fma(offset, offset, squared)
-                choice = where(squared < best, k, choice)
-                second = minimum(maximum(squared, best), second)
-                best = minimum(squared, best)
+                    x = load_wide(strips, (start // _LANES, j, 0))
+                    to_ours, to_theirs = x - item(centres, (k, j)), x - item(centres, (other, j))
+                    ours, theirs = fma(to_ours, to_ours, ours), fma(to_theirs, to_theirs, theirs)
+                choice, best, second = _admit(ours, k, choice, best, second)
+                if other > k:
+                    choice, best, second = _admit(theirs, other, choice, best, second)
             store(scratch, (0, 0), choice)
             store(scratch, (1, 0), best)
             store(scratch, (2, 0), second - best)

@@ -11,10 +11,28 @@ from typing import Any
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.kmeans.distances import in_lanes
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, ROUNDING, WEIGHT, Ledger
-from mixmargin.backends.cpu.simd import DOUBLES, compiled, fma, inlined, item, load, splat, store
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, NO_VALUES, PULL, ROUNDING, WEIGHT, Ledger
+from mixmargin.backends.cpu.simd import (
+    BLOCK,
+    WIDE_BYTES,
+    aligned_empty,
+    bits,
+    compiled,
+    fma,
+    inlined,
+    item,
+    lane_numbers,
+    load_wide,
+    lowest_bit,
+    minimum,
+    smallest,
+    splat,
+    store,
+    transpose_doubles,
+    where,
+)
 
+_LANES = WIDE_BYTES // 8
 #: A squared distance below this fraction of |x|^2 has lost too many digits.
 _CANCELLED = 1e-4
 #: The rows of the scratch array, which has a column per centre. Two of them add up to |c|^2.
@@ -22,22 +40,36 @@ _DISTANCE, _NORM_HIGH, _NORM_LOW, _INFLOW = range(4)
 
 
 def _scratch(n_points: int) -> Floats:
-    return np.zeros((4, n_points + DOUBLES))
+    return np.zeros((4, n_points + _LANES))
 
 
-def _operands(X: Matrix, points: Floats) -> tuple[Any, ...]:
-    return X.data, X.indices, X.indptr, points, in_lanes(points), np.vecdot(points, points)
+class _Points:
+    """Dense points, held also as a row per column with one point to a lane, and their squared norms."""
+
+    def __init__(self, X: Matrix, n_points: int) -> None:
+        self._X, width = X, -(-n_points // BLOCK) * BLOCK
+        # A wide vector may reach into the rows that follow.
+        self._lanes = aligned_empty((X.shape[1] + _LANES // BLOCK) * width, NO_VALUES.dtype).reshape(
+            1, -1, width
+        )
+        self._lanes.fill(0)
+        self._norms = np.full(n_points + _LANES, np.inf)
+
+    def operands(self, points: Floats) -> tuple[Any, ...]:
+        _transpose(points, self._lanes)
+        np.vecdot(points, points, out=self._norms[: len(points)])
+        return self._X.data, self._X.indices, self._X.indptr, points, self._lanes, self._norms
 
 
 class SparseSweep:
     """See `ledger.Sweep`."""
 
     def __init__(self, X: Matrix, weights: Floats, n_clusters: int) -> None:
-        self._X, self._weights, self._n_clusters = X, weights, n_clusters
+        self._points, self._weights, self._n_clusters = _Points(X, n_clusters), weights, n_clusters
 
-    def aim(self, centres: Floats, origin: int) -> None:
+    def aim(self, centres: Floats, origin: int, churn: float | None) -> None:
         """Set the centres. An origin would fill the rows in, and is not used."""
-        self._operands = _operands(self._X, centres)
+        self._operands = self._points.operands(centres)
 
     def run(self, start: int, stop: int, ledger: Ledger, tally: Floats) -> tuple[int, int]:
         """Sweep a range of rows. Threads may call this at once."""
@@ -47,25 +79,45 @@ class SparseSweep:
 
 def sparse_distances(X: Matrix, points: Floats, out: Floats) -> Callable[[slice], None]:
     """Return the function that fills a span of the rows of `out`."""
-    operands = _operands(X, points)
+    operands = _Points(X, len(points)).operands(points)
     return lambda span: _fill(operands, span.start, span.stop, _scratch(len(points)), out)
 
 
+@compiled
+def _transpose(points: Floats, lanes: Floats) -> None:
+    K, d = points.shape
+    blocked = d - d % BLOCK if K >= BLOCK else 0
+    for j in range(0, blocked, BLOCK):
+        for k in range(0, K, BLOCK):
+            first = k if k + BLOCK <= K else K - BLOCK  # The last block overlaps the one before it.
+            transpose_doubles(points, first, j, lanes, 0, first)
+    for j in range(blocked, d):
+        for k in range(K):
+            lanes[0, np.uint64(j), k] = item(points, (k, j))
+
+
 @inlined
-def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> None:
-    """Store the row's squared distance from each point."""
-    values, columns, starts, points, blocks, point_norms = operands
-    first, last = starts[row], starts[row + 1]
-    norm = 0.0
-    for entry in range(first, last):
-        norm += np.float64(item(values, entry)) ** 2
-    for block in range(len(blocks)):
-        products = splat(load(blocks, 0), 0)
+def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
+    """Store the row's squared distance from each point, and return the least."""
+    values, columns, starts, points, lanes, point_norms = operands
+    first, last, norm = starts[row], starts[row + 1], 0.0
+    zero = splat(load_wide(scratch, 0), 0)
+    least = zero + np.inf
+    for k in range(0, len(points), _LANES):
+        products, norm = zero, 0.0
         for entry in range(first, last):
-            products = fma(load(blocks, (block, item(columns, entry), 0)), item(values, entry), products)
-        store(scratch, (_DISTANCE, block * DOUBLES), fma(products, -2, norm))
+            value = np.float64(item(values, entry))
+            products = fma(load_wide(lanes, (0, item(columns, entry), k)), value, products)
+            norm += value * value
+        distances = fma(products, -2, norm) + load_wide(point_norms, k)
+        store(scratch, (_DISTANCE, k), distances)
+        least = minimum(distances, least)
+    best = smallest(least)
+    if not best < _CANCELLED * norm:
+        return best
+    best = np.inf
     for k in range(len(points)):
-        squared = scratch[_DISTANCE, k] + point_norms[k]
+        squared = scratch[_DISTANCE, k]
         if squared < _CANCELLED * norm:
             if scratch[_NORM_HIGH, k] == 0:
                 high = low = 0.0
@@ -77,8 +129,25 @@ def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> None:
                 coordinate = points[k, columns[entry]]
                 squared += (coordinate - values[entry]) ** 2
                 high, low = _add_exactly(high, low, -(coordinate**2))
-            squared += abs(high + low)
-        scratch[_DISTANCE, k] = squared
+            scratch[_DISTANCE, k] = squared = squared + abs(high + low)
+        best = squared if squared < best else best
+    return best
+
+
+@inlined
+def _rank(scratch: Floats, n_points: int, best: float) -> tuple[int, float]:
+    """Return the first point at the least distance, and the least distance of the others."""
+    label = 0
+    for k in range(0, n_points, _LANES):
+        nearest = bits(load_wide(scratch, (_DISTANCE, k)) == best)
+        if nearest:
+            label = k + lowest_bit(nearest)
+            break
+    numbers = lane_numbers(load_wide(scratch, 0))
+    others = splat(numbers, np.inf)
+    for k in range(0, n_points, _LANES):
+        others = minimum(where(numbers == label - k, np.inf, load_wide(scratch, (_DISTANCE, k))), others)
+    return label if label < n_points else 0, smallest(others)
 
 
 @inlined
@@ -117,14 +186,8 @@ def _sweep(
         if expiry[row] > drift[previous]:
             continue
         n_expired += 1
-        _measure(operands, row, scratch)
-        label, best, second = 0, np.inf, np.inf
-        for k in range(len(centres)):
-            distance = scratch[_DISTANCE, k]
-            farther = distance if distance > best else best
-            second = farther if farther < second else second
-            label = k if distance < best else label
-            best = distance if distance < best else best
+        best = _measure(operands, row, scratch)
+        label, second = _rank(scratch, len(centres), best)
         labels[row] = label
         expiry[row] = drift[label] + np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
         if len(errors):
