@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
-from mixmargin.backends import require_gpu_extra
-from mixmargin.backends.kinds import is_cupy, is_on_card, is_tensor, to_host
+from mixmargin.backends import Parts, in_parts, open_device, require_gpu_extra
+from mixmargin.backends.kinds import is_cupy, is_dask, is_large_file, is_on_card, is_tensor, to_host
 
 
 def check_rows(
@@ -22,17 +22,26 @@ def check_rows(
     accept_sparse: bool = False,
     allow_nan: bool = False,
     min_rows: int = 1,
+    accept_parts: bool = False,
 ) -> Matrix:
     """Return X as C-ordered float32 or float64 rows, or as CSR with sorted, distinct columns.
 
     With ``reset`` the estimator records the number and names of the columns; without it, X must
     match them. The result may share memory with X. For an estimator on a GPU, a PyTorch or CuPy
-    array becomes a tensor on the card.
+    array becomes a tensor on the card. With ``accept_parts``, a Dask collection or a large
+    mapped file becomes `Parts`, and stays where it is.
     """
     if _is_ready(estimator, X, reset, min_rows):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
+    if is_dask(X) and not accept_parts:
+        raise TypeError(
+            f"this method of {type(estimator).__name__} needs the rows in memory, and X is a Dask "
+            "collection; pass X.compute(), or a part of it"
+        )
+    if accept_parts and comes_in_parts(estimator, X):
+        return _check_parts(estimator, X, reset, allow_nan, min_rows)
     if (is_tensor(X) or is_cupy(X)) and getattr(estimator, "device", None) == "cuda":
         return _check_card_rows(estimator, X, reset, allow_nan, min_rows)
     if is_on_card(X):
@@ -56,6 +65,40 @@ def check_rows(
             rows = rows.copy()
             rows.sum_duplicates()
     return rows
+
+
+def comes_in_parts(estimator: BaseEstimator, X: MatrixLike) -> bool:
+    """Tell whether X is to be read part by part. A GPU reads a mapped file as it does any array."""
+    on_card = getattr(estimator, "device", None) == "cuda"
+    if on_card and is_dask(X):
+        raise ValueError(
+            "device='cuda' does not take Dask collections; use device='cpu', or pass X.compute()"
+        )
+    return is_dask(X) or (is_large_file(X) and not on_card)
+
+
+def check_columns(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> None:
+    """Record or check the number and names of the columns of rows in parts, without reading any."""
+    if is_dask(X):
+        from mixmargin.backends.dask.collections import one_row_like
+
+        X = one_row_like(X)
+    validate_data(estimator, X[:1], reset=reset, ensure_all_finite=False)
+
+
+def _check_parts(
+    estimator: BaseEstimator, X: MatrixLike, reset: bool, allow_nan: bool, min_rows: int
+) -> Parts:
+    check_columns(estimator, X, reset=reset)
+    with open_device(estimator.device, estimator.n_threads) as team:
+        parts = in_parts(X, team)
+    name = type(estimator).__name__
+    if len(parts) < min_rows:
+        raise ValueError(f"Found {len(parts)} sample(s) while a minimum of {min_rows} is required by {name}")
+    if parts.has_infinity or (parts.has_nan and not allow_nan):
+        fault = "infinity" if parts.has_infinity else "NaN"
+        raise ValueError(f"Input X contains {fault}, which {name} does not accept")
+    return parts
 
 
 def _check_card_rows(
@@ -90,6 +133,25 @@ def _is_ready(estimator: BaseEstimator, X: MatrixLike, reset: bool, min_rows: in
     )
 
 
+def check_weights_of(rows: Matrix, sample_weight: ArrayLike | None) -> Floats | None:
+    """Return the checked weights of checked rows. Those of Dask rows may stay a Dask array."""
+    if not (is_dask(sample_weight) and isinstance(rows, Parts) and is_dask(rows.source)):
+        return check_weights(sample_weight, rows.shape[0])
+    from mixmargin.backends.dask.collections import weights_and_range
+
+    weights, least, greatest = weights_and_range(sample_weight)
+    _require_one_each(weights.shape, len(rows))
+    if least < 0:
+        raise ValueError(f"sample_weight is negative in some row ({least:g}); weights must be >= 0")
+    check_weights([least, greatest], 2)
+    return weights
+
+
+def _require_one_each(shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {shape} but X has {n_rows} rows; give one weight per row")
+
+
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     """Return one finite, non-negative float64 weight per row, or None where none were given."""
     if sample_weight is None:
@@ -99,10 +161,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
     weights = check_array(
         to_host(sample_weight), ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
     )
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape} but X has {n_rows} rows; give one weight per row"
-        )
+    _require_one_each(weights.shape, n_rows)
     if weights.min() < 0:
         row = int(weights.argmin())
         raise ValueError(f"sample_weight is negative in row {row} ({weights[row]:g}); weights must be >= 0")

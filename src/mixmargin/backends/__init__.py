@@ -1,10 +1,19 @@
 """The passes over the data, once per device. Solvers reach rows only through them."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from numbers import Integral
+from typing import Any, overload
 
 from mixmargin.arrays import Floats, Matrix
-from mixmargin.backends.clustering import ClusterRows, Clusters, ClusterSample, Partition, Solution
+from mixmargin.backends.clustering import (
+    ClusterArray,
+    ClusterRows,
+    Clusters,
+    ClusterSample,
+    Partition,
+    Solution,
+)
 from mixmargin.backends.cpu import duplicates
 from mixmargin.backends.cpu.duplicates import DistinctRows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
@@ -12,8 +21,12 @@ from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
 from mixmargin.backends.cpu.memory import require_memory
 from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, Secants, rotate_to_common_axes, whiten
 from mixmargin.backends.cpu.threads import Team, usable_cores
-from mixmargin.backends.kinds import is_tensor
+from mixmargin.backends.kinds import is_dask, is_tensor
 from mixmargin.backends.moments import MixtureData, MixtureRows
+from mixmargin.backends.parts import mapped
+from mixmargin.backends.parts.base import Parts
+from mixmargin.backends.parts.kmeans import PartedClusterRows
+from mixmargin.backends.parts.mixture import PartedRows
 
 __all__ = [
     "RESOLUTION",
@@ -24,12 +37,15 @@ __all__ = [
     "MixtureData",
     "MixtureRows",
     "Partition",
+    "Parts",
     "Secants",
     "Solution",
     "Team",
     "cluster_rows",
     "cluster_sample",
     "distinct_rows",
+    "in_parts",
+    "map_rows",
     "mixture_data",
     "open_device",
     "require_gpu_extra",
@@ -73,8 +89,32 @@ def distinct_rows(X: Matrix, team: Team) -> DistinctRows:
     return duplicates.distinct_rows(X, team)
 
 
+def in_parts(X: Any, team: Team) -> Parts:
+    """Read a Dask collection or a mapped file once, and return it as rows to be reached part by part."""
+    if is_dask(X):
+        from mixmargin.backends.dask.partitions import DaskParts
+
+        return DaskParts(X, team)
+    return mapped.MappedParts(X, team)
+
+
+def map_rows(function: Callable[[Floats], Any], X: Any) -> Any:
+    """Apply a function that treats each row alone to a mapped file or, lazily, to a Dask collection."""
+    if is_dask(X):
+        from mixmargin.backends.dask import collections
+
+        return collections.map_rows(function, X)
+    return mapped.map_rows(function, X)
+
+
+@overload
+def cluster_rows(X: Floats, weights: Floats | None, team: Team) -> ClusterArray: ...
+@overload
+def cluster_rows(X: Parts, weights: Floats | None, team: Team) -> ClusterRows: ...
 def cluster_rows(X: Matrix, weights: Floats | None, team: Team) -> ClusterRows:
     """Return validated rows, dense or CSR, as the passes that k-means makes over them."""
+    if isinstance(X, Parts):
+        return PartedClusterRows(X, weights, team)
     return CpuClusterRows(X, weights, team)
 
 
@@ -83,6 +123,12 @@ def cluster_sample(X: Floats, weights: Floats, team: Team) -> ClusterSample:
     return CpuClusterSample(X, weights, team, is_complete=True)
 
 
-def mixture_data(X: Floats, weights: Floats | None, team: Team) -> MixtureRows:
+@overload
+def mixture_data(X: Floats, weights: Floats | None, team: Team) -> MixtureRows: ...
+@overload
+def mixture_data(X: Parts, weights: Floats | None, team: Team) -> MixtureData: ...
+def mixture_data(X: Matrix, weights: Floats | None, team: Team) -> MixtureData:
     """Return validated rows, with positive weights, as the passes that a mixture makes over them."""
+    if isinstance(X, Parts):
+        return PartedRows(X, weights, team)
     return Rows(X, weights, team)

@@ -25,7 +25,8 @@ class Clusters:
     pulls: Floats
     #: The sum of w |x - c|^2; shape (K,).
     errors: Floats
-    #: The rows of positive weight whose label differs from the one before.
+    #: The rows of positive weight whose label differs from the one before. A device that keeps
+    #: no labels counts them all if any differs.
     n_moved: int
 
     def __add__(self, other: "Clusters") -> "Clusters":
@@ -73,9 +74,6 @@ class ClusterRows(Protocol):
     def nearest(self, centres: Floats) -> Integers:
         """Return each row's nearest centre, as `Partition.assign` would."""
 
-    def squared_distances(self, points: Floats, out: Floats) -> None:
-        """Fill `out`, which has a row per row and a column per point, to full relative precision."""
-
     def farthest(self, centres: Floats, count: int) -> FarRows:
         """Return the `count` distinct rows farthest from any centre; fewer if the rest lie on centres."""
 
@@ -88,7 +86,14 @@ class ClusterRows(Protocol):
         """
 
 
-class ClusterSample(ClusterRows, Protocol):
+class ClusterArray(ClusterRows, Protocol):
+    """Rows in one array."""
+
+    def squared_distances(self, points: Floats, out: Floats) -> None:
+        """Fill `out`, which has a row per row and a column per point, to full relative precision."""
+
+
+class ClusterSample(ClusterArray, Protocol):
     """Distinct rows of positive weight, few enough to be reached one by one."""
 
     weights: Floats

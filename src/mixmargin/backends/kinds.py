@@ -3,6 +3,11 @@
 import sys
 from typing import Any
 
+import numpy as np
+
+#: A smaller mapped file is treated as any other array, of which a fit may make a copy.
+_LARGE_FILE = 1 << 26
+
 
 def _is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
@@ -21,6 +26,26 @@ def is_cupy(value: Any) -> bool:
 def is_on_card(value: Any) -> bool:
     """Tell whether an array lies in a GPU's memory."""
     return is_cupy(value) or (is_tensor(value) and value.is_cuda)
+
+
+def is_dask(value: Any) -> bool:
+    """Tell whether this is a Dask array, DataFrame or Series."""
+    return hasattr(type(value), "__dask_graph__") and hasattr(value, "ndim")
+
+
+def is_large_file(value: Any) -> bool:
+    """Tell whether this is a table of numbers mapped from a file, and too large to copy lightly."""
+    return (
+        isinstance(value, np.memmap)
+        and value.ndim == 2
+        and value.dtype.kind in "biuf"
+        and value.nbytes > _LARGE_FILE
+    )
+
+
+def precision_of(rows: Any) -> np.dtype[Any]:
+    """Return the NumPy type of checked rows of any kind."""
+    return np.dtype(np.float32 if rows.dtype.itemsize == 4 else np.float64)
 
 
 def to_host(value: Any) -> Any:

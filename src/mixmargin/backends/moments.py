@@ -113,17 +113,11 @@ class MixtureData(Expectation, Protocol):
     #: Whether any cell is missing.
     has_gaps: bool
 
-    def scores(self, gaussians: Gaussians, *, responsibilities: bool = False) -> Scores:
-        """Score each row on the cells it has."""
-
     def totals(self, gaussians: Gaussians) -> tuple[float, float]:
         """Return the weighted sums of the rows' log densities, and of the logarithms of their confidences."""
 
     def relabelled(self, before: Gaussians, after: Gaussians) -> float:
         """Return the weight of the rows whose likeliest component differs between two mixtures."""
-
-    def imputed(self, gaussians: Gaussians) -> Floats:
-        """Return the rows with each missing cell replaced by its conditional mean."""
 
     def column_moments(self) -> tuple[Floats, Floats]:
         """Return the weighted mean and variance of each column's observed cells."""
@@ -137,3 +131,9 @@ class MixtureData(Expectation, Protocol):
 
 class MixtureRows(MixtureData, Protocol):
     """Rows in one array, which can also be answered for one by one."""
+
+    def scores(self, gaussians: Gaussians, *, responsibilities: bool = False) -> Scores:
+        """Score each row on the cells it has."""
+
+    def imputed(self, gaussians: Gaussians) -> Floats:
+        """Return the rows with each missing cell replaced by its conditional mean."""

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import MixtureData, mixture_data, open_device, require_memory
 from mixmargin.backends.moments import Gaussians, Moments, Scores
 from mixmargin.mixture import layouts
@@ -29,7 +29,8 @@ from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real, check_seed
 from mixmargin.progress import Report, progress_bar
-from mixmargin.validation import check_rows, check_weights
+from mixmargin.rowwise import row_by_row
+from mixmargin.validation import check_rows, check_weights_of
 
 
 def is_auto(value: object) -> bool:
@@ -39,7 +40,7 @@ def is_auto(value: object) -> bool:
 
 def as_counts(weights: Floats | None) -> Floats | None:
     """Scale up weights that average less than 1. Read as counts, they would be next to no evidence."""
-    if weights is not None and (mean := weights[weights > 0].mean()) < 1:
+    if weights is not None and (mean := float(weights.sum() / (weights > 0).sum())) < 1:
         return weights / mean
     return weights
 
@@ -88,7 +89,7 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         """Tell whether the fit begins from known means, and so draws no start."""
 
     @abstractmethod
-    def _fit(self, X: Floats, weights: Floats | None, space: Workspace, report: Report) -> None:
+    def _fit(self, X: Matrix, weights: Floats | None, space: Workspace, report: Report) -> None:
         """Fit, and publish the attributes."""
 
     @abstractmethod
@@ -101,10 +102,10 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         A row of weight w counts as w copies of that row. `y` is ignored.
         """
         self._check_all_options()
-        rows = check_rows(self, X, reset=not self._is_warm(), allow_nan=True, min_rows=2)
-        return self._fit_checked(rows, check_weights(sample_weight, len(rows)))
+        rows = check_rows(self, X, reset=not self._is_warm(), allow_nan=True, min_rows=2, accept_parts=True)
+        return self._fit_checked(rows, check_weights_of(rows, sample_weight))
 
-    def _fit_checked(self, rows: Floats, weights: Floats | None) -> Self:
+    def _fit_checked(self, rows: Matrix, weights: Floats | None) -> Self:
         require_rows(len(rows), self.n_components)
         require_statistics(self.n_components, rows.shape[1], Structure.named(self.covariance_type).full)
         with (
@@ -127,23 +128,27 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         """Fit the mixture, and return each row's likeliest component."""
         return self.fit(X, y, sample_weight).predict(X)
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Integers:
         """Return each row's likeliest component."""
         return self._scores(X).labels
 
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Return the responsibilities, of shape (n_rows, n_components)."""
         return self._scores(X, responsibilities=True).responsibilities
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return each row's log density. A row with missing cells gets that of the cells it has."""
         return self._scores(X).log_densities
 
     def score(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log density."""
-        log_densities = self.score_samples(X)
-        return float(np.average(log_densities, weights=check_weights(sample_weight, len(log_densities))))
+        with self._open(X, sample_weight) as (data, gaussians):
+            return data.totals(gaussians)[0] / data.total_weight
 
+    @row_by_row
     def impute(self, X: MatrixLike) -> Floats:
         """Return a copy of X with each NaN replaced by its expected value, given the rest of its row."""
         with self._open(X) as (data, gaussians):
@@ -200,7 +205,7 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         )
 
     def _named_starts(
-        self, X: Floats, weights: Floats | None, space: Workspace, floor: Floor
+        self, X: Matrix, weights: Floats | None, space: Workspace, floor: Floor
     ) -> Iterator[Moments]:
         K, name, structure = self.n_components, self.init_params, Structure.named(self.covariance_type)
         if name.startswith("random"):
@@ -234,14 +239,14 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
         return Gaussians.weighted(log_weights, means, np.array(W, order="C"))
 
     @contextmanager
-    def _open(
-        self, X: MatrixLike, sample_weight: ArrayLike | None = None
-    ) -> Iterator[tuple[MixtureData, Gaussians]]:
+    def _open(self, X: MatrixLike, sample_weight: ArrayLike | None = None) -> Iterator[tuple[Any, Gaussians]]:
+        """Yield X as `MixtureRows` or, if it comes in parts, as `MixtureData`; and the densities."""
         check_is_fitted(self)
-        rows, gaussians = check_rows(self, X, reset=False, allow_nan=True), self._gaussians()
+        rows = check_rows(self, X, reset=False, allow_nan=True, accept_parts=True)
+        gaussians = self._gaussians()
         layouts.check_shape(gaussians.means, (len(gaussians.means), rows.shape[1]), "means_")
         with open_device(self.device, self.n_threads) as team:
-            yield mixture_data(rows, check_weights(sample_weight, len(rows)), team), gaussians
+            yield mixture_data(rows, check_weights_of(rows, sample_weight), team), gaussians
 
     def _scores(self, X: MatrixLike, *, responsibilities: bool = False) -> Scores:
         with self._open(X) as (data, gaussians):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Matrix
 from mixmargin.mixture import layouts, pruning
 from mixmargin.mixture.base import BaseMixture, as_counts, is_auto
 from mixmargin.mixture.climb import Climb
@@ -92,10 +92,10 @@ class BayesianGaussianMixture(BaseMixture):
     def _has_start(self) -> bool:
         return self._is_warm()
 
-    def _fit_checked(self, rows: Floats, weights: Floats | None) -> Self:
+    def _fit_checked(self, rows: Matrix, weights: Floats | None) -> Self:
         return super()._fit_checked(rows, as_counts(weights))
 
-    def _fit(self, X: Floats, weights: Floats | None, space: Workspace, report: Report) -> None:
+    def _fit(self, X: Matrix, weights: Floats | None, space: Workspace, report: Report) -> None:
         structure, floor = Structure.named(self.covariance_type), self._floor(space.data)
         model = VariationalBayes(structure, floor, self._prior(space, structure), gaps=space.data.has_gaps)
         count = None if is_auto(self.n_init) else int(self.n_init)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import open_device
+from mixmargin.backends.kinds import to_host
 from mixmargin.backends.moments import Moments, diagonals
 from mixmargin.mixture import conditional, layouts, updates
 from mixmargin.mixture.base import BaseMixture, is_auto, require_statistics
@@ -137,10 +138,9 @@ class GaussianMixture(BaseMixture):
 
     def e_step(self, X: MatrixLike, sample_weight: ArrayLike | None = None) -> tuple[Floats, float]:
         """Return the responsibilities and the total log-likelihood under the current parameters."""
-        scores = self._scores(X, responsibilities=True)
-        weights = check_weights(sample_weight, len(scores.labels))
-        total = scores.log_densities.sum() if weights is None else weights @ scores.log_densities
-        return scores.responsibilities, float(total)
+        with self._open(X, sample_weight) as (data, gaussians):
+            total = data.totals(gaussians)[0]
+        return self.predict_proba(X), total
 
     def m_step(
         self, X: MatrixLike, responsibilities: ArrayLike, sample_weight: ArrayLike | None = None
@@ -148,9 +148,11 @@ class GaussianMixture(BaseMixture):
         """Set the parameters to the likeliest under these responsibilities. No earlier fit is needed."""
         self._check_all_options()
         current = self._mixture() if hasattr(self, "converged_") else None
-        rows = check_rows(self, X, reset=current is None, allow_nan=True)
+        rows = to_host(check_rows(self, X, reset=current is None, allow_nan=True))
         weights = check_weights(sample_weight, len(rows))
-        shares = updates.weigh_responsibilities(responsibilities, weights, len(rows), self.n_components)
+        shares = updates.weigh_responsibilities(
+            to_host(responsibilities), weights, len(rows), self.n_components
+        )
         require_statistics(self.n_components, rows.shape[1], Structure.named(self.covariance_type).full)
         with open_device(self.device, self.n_threads) as team:
             model = self._model(self._floor(Workspace.of(rows, weights, team, merge=False).data), current)
@@ -172,7 +174,7 @@ class GaussianMixture(BaseMixture):
         if first and len(rows) >= enough:
             return self._fit_checked(rows, weights)
         early = updates.EarlyRows.none(rows.shape[1]) if first else self._early
-        early = early and early.extended(rows, weights)
+        early = early and early.extended(to_host(rows), weights)
         if early and (early.have_grown or len(early.X) >= enough):
             self.__dict__.pop("converged_", None)  # Not even a warm start may build on fewer rows.
             self._fit_checked(early.X, early.weights)
@@ -182,7 +184,7 @@ class GaussianMixture(BaseMixture):
         self._early = early
         return self
 
-    def _absorb(self, rows: Floats, weights: Floats | None) -> None:
+    def _absorb(self, rows: Matrix, weights: Floats | None) -> None:
         current = self._mixture()
         with open_device(self.device, self.n_threads) as team:
             batch = Workspace.of(rows, weights, team, merge=False, whole=False).data
@@ -227,9 +229,8 @@ class GaussianMixture(BaseMixture):
 
     def _criterion(self, name: str, X: MatrixLike, sample_weight: ArrayLike | None) -> float:
         with self._open(X, sample_weight) as (data, gaussians):
-            return information_criteria(*data.totals(gaussians), data.total_weight, self._n_parameters())[
-                name
-            ]
+            total, log_confidence = data.totals(gaussians)
+        return information_criteria(total, log_confidence, data.total_weight, self._n_parameters())[name]
 
     def _n_parameters(self) -> int:
         K, d = self.means_.shape
@@ -262,7 +263,7 @@ class GaussianMixture(BaseMixture):
             )
         return MaximumLikelihood(Structure.named(self.covariance_type), floor, held)
 
-    def _fit(self, X: Floats, weights: Floats | None, space: Workspace, report: Report) -> None:
+    def _fit(self, X: Matrix, weights: Floats | None, space: Workspace, report: Report) -> None:
         current = self._mixture() if self._is_warm() else None
         given = self._given(X.shape[1]) if current is None else Given.all_of(current)
         model, n_starts = self._model(self._floor(space.data), current), self.n_init

@@ -19,6 +19,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Booleans, Floats, Integers, MatrixLike
+from mixmargin.backends import Parts, open_device
+from mixmargin.backends.kinds import is_dask, to_host
 from mixmargin.backends.moments import as_matrices
 from mixmargin.mixture.gaussian import GaussianMixture
 from mixmargin.mixture.layouts import from_public
@@ -27,6 +29,7 @@ from mixmargin.mixture.search import GaussianMixtureSearch
 from mixmargin.mixture.strays import HANDFUL, beyond_a_gap
 from mixmargin.parameters import check_real, check_seed
 from mixmargin.progress import progress_bar
+from mixmargin.rowwise import row_by_row
 from mixmargin.validation import check_rows
 
 #: A fold's mixture lacks some rows, and so fits a little worse. That matters only when rows are few.
@@ -40,6 +43,8 @@ _MOST_SET_ASIDE = 0.1
 _STRAY_GAP = 4.0
 #: A gross outlier can hide lesser ones, which show once it is gone.
 _ROUNDS = 3
+#: Of a Dask collection, so many rows are drawn to learn from.
+_DRAWN_ROWS = 200_000
 
 
 class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
@@ -63,6 +68,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     held_out_scores_ : ndarray of shape (n_rows,)
         Each training row's score under a mixture fitted without it. To find the outliers among the
         training rows, compare these with `offset_`: an outlier cannot vouch for itself here.
+        Of a Dask collection, 200,000 rows drawn at random are the training rows.
     n_features_in_, feature_names_in_
         The number of columns, and their names if X had any.
     """
@@ -90,7 +96,10 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         """Learn what is usual from X of shape (n_rows, n_columns), in which NaN marks a missing cell."""
         rate = check_real("false_alarm_rate", self.false_alarm_rate, above=0, at_most=0.5)
         random = check_seed(self.random_state)
-        rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=3)
+        rows = to_host(check_rows(self, X, reset=True, allow_nan=True, min_rows=3, accept_parts=is_dask(X)))
+        if isinstance(rows, Parts):
+            with open_device(self.device, self.n_threads) as team:
+                rows = rows.draw(_DRAWN_ROWS, random, team)
         options: dict[str, Any] = {
             "random_state": int(random.integers(2**31)),
             "device": self.device,
@@ -115,6 +124,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         self.offset_ = _threshold(scores[~strays], rate)
         return self
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return each row's log density or, if cells are missing, the one it can expect. Low is unusual."""
         rows = self._check_new_rows(X)
@@ -124,9 +134,10 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         """Return each row's score less `offset_`, which is negative for an outlier."""
         return self.score_samples(X) - self.offset_
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Integers:
         """Return -1 for each outlier and +1 for each other row."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return np.where(to_host(self.decision_function(X)) >= 0, 1, -1)
 
     def explain(self, X: MatrixLike) -> list[list[Reason]]:
         """Return for each row the columns that got it flagged, the worst first; none if it is not flagged.
@@ -151,7 +162,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
 
     def _check_new_rows(self, X: MatrixLike) -> Floats:
         check_is_fitted(self, "offset_")
-        return check_rows(self, X, reset=False, allow_nan=True)
+        return to_host(check_rows(self, X, reset=False, allow_nan=True))
 
     def _choose(self, rows: Floats, usual: Booleans, options: dict[str, Any]) -> GaussianMixture:
         search = GaussianMixtureSearch(

@@ -18,7 +18,7 @@ from mixmargin.mixture.structures import COVARIANCE_TYPES, MCLUST_NAMES, SKLEARN
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.parameters import check_choice, check_integer, check_seed
 from mixmargin.progress import Report, progress_bar
-from mixmargin.validation import check_rows, check_weights
+from mixmargin.validation import check_rows, check_weights_of
 
 #: The default range ends here at first, and is widened by a third at a time up to the limit.
 _FIRST_LIMIT, _LAST_LIMIT = 9, 64
@@ -87,8 +87,8 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         options = ("reg_covar", "random_state", "verbose", "device", "n_threads")
         best = GaussianMixture(**{name: getattr(self, name) for name in options})
         best._check_all_options()
-        rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=2)
-        weights = as_counts(check_weights(sample_weight, len(rows)))
+        rows = check_rows(self, X, reset=True, allow_nan=True, min_rows=2, accept_parts=True)
+        weights = as_counts(check_weights_of(rows, sample_weight))
         require_rows(len(rows), sizes[0] if sizes else 1)
         sizes = [K for K in sizes if len(rows) >= K]
         full = any(Structure.named(kind).full for kind in kinds)

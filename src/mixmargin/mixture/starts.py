@@ -6,8 +6,9 @@ from itertools import chain, cycle
 
 import numpy as np
 
-from mixmargin.arrays import Floats
-from mixmargin.backends import ClusterSample, MixtureData, cluster_sample
+from mixmargin.arrays import Floats, Matrix
+from mixmargin.backends import ClusterSample, MixtureData, Parts, cluster_sample
+from mixmargin.backends.kinds import to_host
 from mixmargin.backends.moments import EMPTY_SHARE, Gaussians, Moments, per_component
 from mixmargin.mixture.kmeans import kmeans_plusplus
 from mixmargin.mixture.kmeans.breathing import breathe, settle
@@ -145,13 +146,20 @@ def at_points(points: Floats, *, full: bool) -> Moments:
 
 
 def random_starts(
-    X: Floats, weights: Floats | None, space: Workspace, K: int,
+    X: Matrix, weights: Floats | None, space: Workspace, K: int,
     state: np.random.RandomState | np.random.Generator, *, full: bool, from_data: bool,
 ) -> Iterator[Moments]:  # fmt: skip
-    """Yield scikit-learn's "random" or "random_from_data" starts, draw for draw."""
+    """Yield scikit-learn's "random" or "random_from_data" starts, draw for draw.
+
+    Of rows in parts, they are drawn from a sample.
+    """
+    if isinstance(X, Parts):
+        sample = space.sample(max(_KMEANS_ROWS, _KMEANS_ROWS_EACH * K))
+        X, weights = sample.X, None if (sample.weights == 1).all() else sample.weights
     means, step = space.data.column_moments()[0], max(1, _BLOCK_CELLS // (K + X.shape[1]))
 
-    def filled(rows: Floats) -> Floats:
+    def filled(rows: Matrix) -> Floats:
+        rows = to_host(rows)
         return np.where(np.isnan(rows), means, rows)
 
     def random_shares() -> Iterator[Moments]:
@@ -166,7 +174,7 @@ def random_starts(
     while True:
         if from_data:
             chances = None if weights is None else weights / weights.sum()
-            too_few = weights is not None and int(np.count_nonzero(weights)) < K
+            too_few = (len(X) if weights is None else int(np.count_nonzero(weights))) < K
             yield at_points(filled(X[state.choice(len(X), K, too_few, chances)]), full=full)
         else:
             yield reduce(Moments.merge, random_shares())

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from mixmargin.arrays import Floats
-from mixmargin.backends import MixtureData, Team, distinct_rows, mixture_data
+from mixmargin.arrays import Floats, Integers, Matrix
+from mixmargin.backends import MixtureData, MixtureRows, Parts, Team, distinct_rows, mixture_data
+from mixmargin.backends.kinds import to_host
 
 #: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
 _ALWAYS_MERGED, _PROBE_ROWS, _WORTH_MERGING = 1 << 21, 1 << 18, 0.9
@@ -23,7 +24,7 @@ class Sample:
         self.X, self.weights, self.team = X, weights, team
         self.data = mixture_data(X, weights, team)
 
-    def blocks(self, size: int) -> Iterator[tuple[Floats, MixtureData]]:
+    def blocks(self, size: int) -> Iterator[tuple[Floats, MixtureRows]]:
         """Yield the weights and the rows, `size` at a time."""
         for start in range(0, len(self.X), size):
             rows = slice(start, start + size)
@@ -38,19 +39,14 @@ class Workspace:
         self._samples: dict[int, Sample] = {}
 
     @classmethod
-    def of(cls, X: Floats, weights: Floats | None, team: Team, *, merge: bool, whole: bool = True) -> Self:
+    def of(cls, X: Matrix, weights: Floats | None, team: Team, *, merge: bool, whole: bool = True) -> Self:
         """Leave out the rows of weight zero and, with `merge`, turn duplicate rows into weights.
 
         If these are the `whole` of the rows, every column must have a value in one of them.
         """
-        if weights is not None and not weights.all():
-            X, weights = X[weights > 0], weights[weights > 0]
         n_duplicates = None
-        if merge and (len(X) <= _ALWAYS_MERGED or _repeats_often(X, team)):
-            groups = distinct_rows(X, team)
-            n_duplicates = len(X) - len(groups.first)
-            if n_duplicates or X.size <= _CHEAP_COPY:  # In one order, weights and repeats round alike.
-                X, weights = X.take(groups.first, axis=0), groups.merge(weights)
+        if not isinstance(X, Parts):  # Those are never copied. They pass over rows of weight zero.
+            X, weights, n_duplicates = _tidy(X, weights, team, merge=merge)
         data = mixture_data(X, weights, team)
         if whole and data.has_gaps and (empty := np.isnan(data.column_moments()[0])).any():
             raise ValueError(f"column {empty.argmax()} of X is NaN in every row; drop it")
@@ -77,6 +73,25 @@ class Workspace:
         return self._samples[size]
 
 
-def _repeats_often(X: Floats, team: Team) -> bool:
-    probe = np.ascontiguousarray(X[:: len(X) // _PROBE_ROWS])
+def _tidy(
+    X: Matrix, weights: Floats | None, team: Team, *, merge: bool
+) -> tuple[Matrix, Floats | None, int | None]:
+    """Return the rows to fit of an array or a tensor, their weights, and the number of duplicates."""
+    if weights is not None and not weights.all():
+        X, weights = _take(X, np.flatnonzero(weights)), weights[weights > 0]
+    if not (merge and (len(X) <= _ALWAYS_MERGED or _repeats_often(X, team))):
+        return X, weights, None
+    groups = distinct_rows(X, team)
+    n_duplicates = len(X) - len(groups.first)
+    if n_duplicates or len(X) * X.shape[1] <= _CHEAP_COPY:  # In one order, weights and repeats round alike.
+        X, weights = _take(X, groups.first), groups.merge(weights)
+    return X, weights, n_duplicates
+
+
+def _take(X: Matrix, rows: Integers) -> Matrix:
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def _repeats_often(X: Matrix, team: Team) -> bool:
+    probe = np.ascontiguousarray(to_host(X[:: len(X) // _PROBE_ROWS]))
     return len(distinct_rows(probe, team).first) < _WORTH_MERGING * len(probe)

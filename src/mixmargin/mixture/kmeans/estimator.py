@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import ClusterRows, cluster_rows, open_device, require_memory
+from mixmargin.backends.kinds import like, precision_of, to_host
 from mixmargin.mixture.kmeans.lloyd import MAX_STEPS, Descent, lloyd
 from mixmargin.mixture.kmeans.starts import count_starts, starts
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real, check_seed
 from mixmargin.progress import progress_bar
-from mixmargin.validation import check_rows, check_weights
+from mixmargin.rowwise import row_by_row
+from mixmargin.validation import check_rows, check_weights_of
 
 #: The number of K x d arrays that a fit holds at its peak.
 _CENTRE_COPIES = 16
@@ -88,7 +90,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     cluster_centers_ : ndarray of shape (K, d)
         In the precision of X.
     labels_ : ndarray of shape (n,)
-        Each row's nearest centre, as `predict` gives it.
+        Each row's nearest centre, as `predict` gives it: lazily for a Dask collection.
     inertia_ : float
         The distortion: the weighted sum of the rows' squared distances to their centres.
     n_iter_ : int
@@ -131,8 +133,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         n_clusters, max_steps, tol = self._check_parameters()
         n_starts = count_starts(self.init, self.n_init)
         random = check_seed(self.random_state)
-        X = check_rows(self, X, reset=True, accept_sparse=True)
-        weights = check_weights(sample_weight, X.shape[0])
+        X = check_rows(self, X, reset=True, accept_sparse=True, accept_parts=True)
+        weights, dtype = check_weights_of(X, sample_weight), precision_of(X)
         _check_size(X, n_clusters)
 
         with (
@@ -148,21 +150,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                     start,
                     least_shift=least_shift,
                     max_steps=max_steps,
-                    dtype=X.dtype.type,
+                    dtype=dtype.type,
                     report=report,
                 )
                 for start in starts(X, rows, n_clusters, self.init, n_starts, max_steps, random, report)
             )
             best = min(descents, key=lambda descent: descent.last.distortion)
-        self._publish(best, X.dtype)
+        self._publish(best, dtype)
         return self
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Integers:
         """Return the number of each row's nearest centre, the first of equals."""
         X, centres = self._check_new_rows(X)
         with open_device(self.device, self.n_threads) as team:
             return cluster_rows(X, None, team).nearest(centres)
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Floats:
         """Return the distance from each row to each centre, of shape (n, K)."""
         X, centres = self._check_new_rows(X)
@@ -170,12 +174,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         squared = np.empty((X.shape[0], len(centres)))
         with open_device(self.device, self.n_threads) as team:
             cluster_rows(X, None, team).squared_distances(centres, squared)
-        return np.sqrt(squared, out=squared).astype(X.dtype, copy=False)
+        return np.sqrt(squared, out=squared).astype(precision_of(X), copy=False)
 
     def score(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the distortion of X about the centres, so that higher is better."""
         X, centres = self._check_new_rows(X)
-        weights = check_weights(sample_weight, X.shape[0])
+        weights = check_weights_of(X, sample_weight)
         with open_device(self.device, self.n_threads) as team:
             return -float(cluster_rows(X, weights, team).partition().assign(centres).errors.sum())
 
@@ -183,7 +187,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Integers:
         """Fit, and return ``labels_``."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        labels = self.fit(X, sample_weight=sample_weight).labels_
+        return like(X, labels) if self.device == "cuda" else labels
 
     def fit_transform(
         self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -221,7 +226,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _check_new_rows(self, X: MatrixLike) -> tuple[Matrix, Floats]:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        X = check_rows(self, X, reset=False, accept_sparse=True)
+        X = check_rows(self, X, reset=False, accept_sparse=True, accept_parts=True)
         # The centres are public, and compiled code would read past the end of wrong ones.
         centres = np.array(self.cluster_centers_, np.float64, order="C")
         if centres.shape[1:] != X.shape[1:] or len(centres) == 0:
@@ -235,7 +240,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if last.distortion < _SMALLEST_SCALE and 0 < np.abs(last.centres).max() < _SMALLEST_SCALE:
             raise ValueError("the values in X are so small that their squares underflow; rescale X")
         self.cluster_centers_ = last.centres.astype(dtype)
-        self.labels_ = last.partition.labels()
+        self.labels_ = to_host(last.partition.labels())
         self.inertia_ = last.distortion
         self.n_iter_ = len(descent.history) - 1
         empty = np.flatnonzero(last.clusters.weights == 0)

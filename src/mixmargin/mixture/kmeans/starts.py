@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats, Matrix
-from mixmargin.backends import ClusterRows
+from mixmargin.backends import ClusterRows, Parts
+from mixmargin.backends.kinds import to_host
 from mixmargin.mixture.kmeans.breathing import breathe, settle
 from mixmargin.mixture.kmeans.seeding import kmeans_plusplus, random_rows, working_sample
 from mixmargin.parameters import check_choice, check_integer
@@ -53,6 +54,7 @@ def starts(
     shape = (n_clusters, X.shape[1])
     if callable(init):
         legacy = np.random.RandomState(random.integers(2**32))
+        X = X.source if isinstance(X, Parts) else X
         for _ in range(count):
             yield _check_centres(init(X, n_clusters, random_state=legacy), shape)
     elif not isinstance(init, str):
@@ -74,7 +76,7 @@ def _check_centres(given: Any, shape: tuple[int, int]) -> Floats:
     if np.isscalar(given) or given is None:
         raise ValueError(f"init must be a name, a function or an array of shape {shape}, got {given!r}")
     centres = check_array(
-        given, accept_sparse=True, dtype=np.float64, order="C", copy=True, input_name="init"
+        to_host(given), accept_sparse=True, dtype=np.float64, order="C", copy=True, input_name="init"
     )
     for size, wanted, name in zip(centres.shape, shape, ("clusters", "features of the data"), strict=True):
         if size != wanted:

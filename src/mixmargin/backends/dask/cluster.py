@@ -1,0 +1,52 @@
+"""The current scheduler: what its workers can hold, and a tree of tasks on them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import psutil
+from dask.base import get_scheduler
+
+from mixmargin.backends.cpu.memory import available_bytes
+from mixmargin.backends.parts.base import Result
+
+#: Results that one task merges. They are small, so the tree is best kept shallow.
+FAN_IN = 16
+#: Rows are held until a worker has used this part of its memory, at which Dask begins to spill to disk.
+_FULL = 0.6
+
+
+def current_client() -> Any:
+    """Return the `distributed.Client` that computes collections now, or None for a local scheduler."""
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def room_for_rows() -> float:
+    """Return the bytes that the workers can still hold between passes."""
+    client = current_client()
+    return _FULL * available_bytes() if client is None else sum(client.run(_room_on_worker).values())
+
+
+def tree_reduce(
+    task: Callable[..., Result], merge: Callable[[Result, Result], Result],
+    arguments: Sequence[tuple[Any, ...]], n_threads: int,
+) -> Result:  # fmt: skip
+    """Run a task for each tuple of arguments, and merge neighbours until one result is left.
+
+    The tree's shape depends on the number of tasks alone, so no sum depends on where or how often one ran.
+    """
+    leaf, branch = dask.delayed(task, pure=False), dask.delayed(partial(_merge, merge), pure=False)
+    level = [leaf(*each) for each in arguments]
+    while len(level) > 1:
+        level = [branch(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
+    return level[0].compute(**({"num_workers": n_threads} if current_client() is None else {}))
+
+
+def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Result:
+    return reduce(merge, results)
+
+
+def _room_on_worker(dask_worker: Any) -> float:
+    used = psutil.Process().memory_info().rss
+    return max(0, _FULL * (dask_worker.memory_manager.memory_limit or used + available_bytes()) - used)
