@@ -40,7 +40,9 @@ def test_blocks_give_the_fit_in_memory(small_blocks, tmp_path, dtype, order):
         (mm.GaussianMixture(3, covariance_type="diag", **given), "covariances_"),
     ]:
         ours = clone(model).fit(file, sample_weight=weights)
-        assert_allclose(getattr(ours, fitted), getattr(model.fit(X, None, weights), fitted), rtol=0, atol=1e-9)
+        assert_allclose(
+            getattr(ours, fitted), getattr(model.fit(X, None, weights), fitted), rtol=0, atol=1e-9
+        )
         assert_array_equal(ours.predict(file), model.predict(X))
         assert ours.score(file) == pytest.approx(model.score(X), rel=1e-12)
 

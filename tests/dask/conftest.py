@@ -25,5 +25,5 @@ def shared_client():
 def client(shared_client):
     import dask
 
-    with dask.config.set(scheduler=shared_client):
+    with dask.config.set(scheduler="distributed"), shared_client.as_current():
         yield shared_client

@@ -46,7 +46,7 @@ def test_a_killed_worker_changes_no_digit(client, monkeypatch, model, fitted):
     before_pass(8, kill_the_fullest, monkeypatch)
     assert_array_equal(getattr(clone(model).fit(uneven(X), GROUPS, weights), fitted), expected)
     assert killed
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_partitions_without_room_are_read_again_at_each_pass(monkeypatch):

@@ -66,7 +66,7 @@ class PartedRows:
 def _answer(
     question: Callable[[Rows], Result], is_complete: bool, X: Floats, weights: Floats | None, team: Team
 ) -> Result:
-    return question(Rows(X, weights, team))
+    return question(Rows(X, weights, team, is_complete=is_complete))
 
 
 def _columns(X: Floats, weights: Floats | None, team: Team) -> Moments:
