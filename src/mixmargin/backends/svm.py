@@ -13,7 +13,17 @@ from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo, smo_ladder
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
 from mixmargin.backends.gram import Gram, ResidentGram, Tables
-from mixmargin.backends.tables import centred_design, entry_variance, open_tables, place_rows, project
+from mixmargin.backends.tables import (
+    centred_design,
+    entry_variance,
+    in_memory,
+    is_shared,
+    open_tables,
+    place_rows,
+    project,
+    require_room,
+    whole_table,
+)
 from mixmargin.backends.variables import Survey, Variables
 
 __all__ = [
@@ -34,7 +44,9 @@ __all__ = [
     "entry_variance",
     "find_doubtful",
     "gap_terms",
+    "in_memory",
     "interior_point",
+    "is_shared",
     "most_violating",
     "nearest_to_margin",
     "open_tables",
@@ -42,10 +54,12 @@ __all__ = [
     "pivot",
     "place_rows",
     "project",
+    "require_room",
     "settle",
     "smo",
     "smo_ladder",
     "spans",
     "survey",
     "term_sizes",
+    "whole_table",
 ]

@@ -1,6 +1,7 @@
 """The passes over an SVM's table of rows, each sent to the device of its team."""
 
-from typing import TYPE_CHECKING, TypeGuard
+import sys
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,9 @@ from mixmargin.backends.cpu.svm.grams import HostTables
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.design import Columns, Design
 from mixmargin.backends.gram import Tables
-from mixmargin.backends.kinds import like
+from mixmargin.backends.kinds import is_dask, like, to_host
+from mixmargin.backends.parts import design as parted
+from mixmargin.backends.parts.base import Parts
 
 if TYPE_CHECKING:
     from mixmargin.backends.cuda.card import Card
@@ -33,6 +36,30 @@ def place_rows(X: Matrix, team: Team) -> Matrix:
     return X
 
 
+def in_memory(values: Any) -> Any:
+    """Return labels, weights or predictions in host memory, wherever they lie."""
+    return values.compute() if is_dask(values) else to_host(values)
+
+
+def require_room(X: Any, remedy: str) -> None:
+    """Refuse a Dask collection that is known to be too large for a kernel solver."""
+    from mixmargin.backends.dask import shared
+
+    shared.require_room(X, remedy)
+
+
+def whole_table(parts: Parts, remedy: str) -> Matrix:
+    """Return a Dask collection's rows as a table on each of a cluster's workers, or else in memory."""
+    from mixmargin.backends.dask import shared
+
+    return shared.whole_table(parts, remedy)
+
+
+def is_shared(X: Any) -> bool:
+    """Tell whether this is a table on a cluster's workers."""
+    return isinstance(X, getattr(sys.modules.get("mixmargin.backends.dask.shared"), "SharedTable", ()))
+
+
 def open_tables(Z: Matrix, team: Team, *, shift_linear: bool = False) -> Tables:
     """Return the kernel matrices against the rows Z.
 
@@ -48,6 +75,8 @@ def open_tables(Z: Matrix, team: Team, *, shift_linear: bool = False) -> Tables:
 
 def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> tuple[Design, Columns]:
     """Return X[rows] less a centre, with a column of ones for each group."""
+    if isinstance(X, Parts):
+        return parted.centred_design(X, rows, groups, team)
     if _is_card(team):
         from mixmargin.backends.cuda.svm.design import centred_design
 
@@ -58,6 +87,8 @@ def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> t
 def project(X: Matrix, normals: Floats, team: Team) -> Floats:
     """Return X @ normals.T."""
     n_rows, width = X.shape
+    if isinstance(X, Parts):
+        return parted.project(X, np.zeros(width), normals, team)
     if _is_card(team):
         on_card, parts = team.upload(normals).T, spans(n_rows, max(1, _CARD_ENTRIES // width))
         return np.concatenate([team.download(place_rows(X[part], team).double() @ on_card) for part in parts])

@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -17,9 +17,9 @@ from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
-from mixmargin.backends import open_device
-from mixmargin.backends.kinds import like, to_host
-from mixmargin.backends.svm import Tables, open_tables, place_rows, project
+from mixmargin.backends import Parts, open_device
+from mixmargin.backends.kinds import is_dask, to_host
+from mixmargin.backends.svm import Tables, in_memory, is_shared, open_tables, place_rows, project
 from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
 from mixmargin.progress import progress_bar
@@ -30,6 +30,7 @@ from mixmargin.svm.examples import Examples, Shares
 from mixmargin.svm.expansion import Weigh, expand
 from mixmargin.svm.machine import HullsMeet, Machine
 from mixmargin.svm.solver import Settings
+from mixmargin.svm.spreading import PartedTrainer, check_collection, on_workers
 from mixmargin.svm.trainer import Trainer
 from mixmargin.validation import check_rows, check_weights
 
@@ -40,7 +41,7 @@ _LARGEST_C = 1e100
 
 
 class TrainingSet(NamedTuple):
-    """Checked input. `table` is X, or a kernel function's matrix on X."""
+    """Checked input. `table` is X, or a kernel function's matrix on X. See also `spreading`."""
 
     X: MatrixLike
     table: Matrix
@@ -68,13 +69,15 @@ class BaseSVM(BaseEstimator):
 
     #: Whether the coefficients sum to zero.
     _is_balanced = True
+    #: Whether Newton's method suits every linear problem that it poses.
+    _is_conic = False
 
     def fit(self, X: MatrixLike, y: ArrayLike | None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If that fails, the estimator stays as it was.
 
         Parameters
         ----------
-        X : array or sparse matrix of shape (n_rows, n_features)
+        X : array, sparse matrix or Dask collection of shape (n_rows, n_features)
             For ``kernel="precomputed"``, the kernel matrix of shape (n_rows, n_rows).
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
@@ -91,11 +94,11 @@ class BaseSVM(BaseEstimator):
             data = self._check_training_set(X, y, sample_weight)
             if previous is not None and previous.shape_fit_[0] != len(data.y):
                 previous = None
-            with self._settings() as settings:
-                examples = self._examples(data, settings)
-                tables = open_tables(examples.X, settings.team, shift_linear=self._is_balanced)
-                self.kernel_ = self._resolve_kernel(examples, data.weights)
-                self._train(self._trainer(examples, tables, settings), examples, data, previous)
+            if is_shared(data.table):
+                self._train_on_workers(data, previous)
+            else:
+                with self._open(data) as (trainer, examples):
+                    self._train(trainer, examples, data, previous)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -149,16 +152,18 @@ class BaseSVM(BaseEstimator):
             )
 
     def _check_training_set(
-        self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None
+        self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None, *, whole: bool = False
     ) -> TrainingSet:
         self._check_parameters()
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported; pass the matrix as an array")
-        if not _is_function(self.kernel):
+        if is_dask(X) and not self._takes_matrix:
+            X = check_collection(self, X, by_newton=self._is_linear and self._is_conic and not whole)
+        elif is_dask(X) or not (_is_function(self.kernel) or is_shared(X)):
             X = check_rows(self, X, reset=True, accept_sparse=self.kernel != "precomputed")
         n_rows = user_kernels.count_rows(X)
-        targets = self._check_targets(to_host(y), n_rows)
-        checked = check_weights(weights, n_rows)
+        targets = self._check_targets(in_memory(y), n_rows)
+        checked = check_weights(in_memory(weights), n_rows)
         table = user_kernels.evaluate(self.kernel, X, X) if _is_function(self.kernel) else X
         if self._takes_matrix:
             user_kernels.check_gram(table)
@@ -203,9 +208,30 @@ class BaseSVM(BaseEstimator):
             settings = Settings(tolerance, team, self.cache_size, max_steps, self.shrinking, report=report)
             yield replace(settings, watch=_follow(report, tolerance.violation)) if self.verbose else settings
 
+    @contextmanager
+    def _open(self, data: TrainingSet) -> Iterator[tuple[Trainer, Examples]]:
+        """Settle the kernel, and yield what trains on this table."""
+        with self._settings() as settings:
+            examples = self._examples(data, settings)
+            self.kernel_ = self._resolve_kernel(examples, data.weights)
+            if isinstance(examples.X, Parts):
+                yield PartedTrainer(examples.X, settings), examples
+            else:
+                tables = open_tables(examples.X, settings.team, shift_linear=self._is_balanced)
+                yield self._trainer(examples, tables, settings), examples
+
+    def _train_on_workers(self, data: TrainingSet, previous: Self | None) -> None:
+        """Have one worker solve the one problem."""
+        self.__dict__.update(*on_workers(BaseSVM._fitted_attributes, self, data, [previous]))
+
+    def _fitted_attributes(self, data: TrainingSet, previous: Sequence[Self | None]) -> list[dict[str, Any]]:
+        with self._open(data) as (trainer, examples):
+            self._train(trainer, examples, data, *previous)
+        return [{name: value for name, value in vars(self).items() if name.endswith("_")}]
+
     def _examples(self, data: TrainingSet, settings: Settings) -> Examples:
         table = place_rows(data.table, settings.team)
-        if self._merges_repeats and not self._takes_matrix:
+        if self._merges_repeats and not (self._takes_matrix or isinstance(table, Parts)):
             return Examples.merged(table, data.y, data.weights, settings.team)
         return Examples.as_given(table, data.y, data.weights)
 
@@ -276,6 +302,8 @@ class BaseSVM(BaseEstimator):
             self.support_vectors_ = np.empty((0, 0))
         elif _is_function(self.kernel):
             self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), copy.copy(data.X)
+        elif isinstance(data.table, Parts):
+            self.support_vectors_ = data.table.select(support)
         else:
             self.support_vectors_ = to_host(data.table[support]).astype(np.float64, copy=False)
         self.dual_coef_ = as_input(dual_coef)
@@ -309,7 +337,7 @@ class BaseSVM(BaseEstimator):
         """Apply `finish` to each chunk of the decision values, which have a column per machine."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        kernel, vectors = self.kernel_, self.support_vectors_
+        kernel = self.kernel_
         self._check_device(kernel)
         if not _is_function(kernel):
             X = check_rows(self, X, reset=False, accept_sparse=kernel != "precomputed")
@@ -317,7 +345,7 @@ class BaseSVM(BaseEstimator):
             with open_device(self.device, self.n_threads) as team:
                 return finish(project(X, dense(self.coef_), team) + self.intercept_)
 
-        coefficients = dense(self.dual_coef_)
+        vectors, coefficients = self.support_vectors_, dense(self.dual_coef_)
         if _is_function(kernel):  # It gets all the training rows, as it does from scikit-learn.
             X = user_kernels.evaluate(kernel, X, self._training_rows)
         if not isinstance(kernel, Kernel):
@@ -332,10 +360,6 @@ class BaseSVM(BaseEstimator):
 
         with open_device(self.device, self.n_threads) as team:
             return np.concatenate(expand(kernel, X, vectors, use, len(self.intercept_), team))
-
-    def _like(self, X: MatrixLike, values: Any) -> Any:
-        """Return a GPU's results in the kind of array that the rows came in."""
-        return like(X, values) if self.device == "cuda" else values
 
     def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
         return weigh(slice(None), coefficients[0])[:, None]

@@ -1,6 +1,8 @@
 """What `SVC` and `NuSVC` share: one machine per pair of classes, votes, probabilities and margins."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +17,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, MatrixLike, dense
 from mixmargin.backends.kinds import to_host
+from mixmargin.backends.svm import in_memory
 from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
+from mixmargin.rowwise import row_by_row
 from mixmargin.svm import one_vs_one
 from mixmargin.svm.base import BaseSVM, TrainingSet
 from mixmargin.svm.examples import Examples
@@ -24,6 +28,7 @@ from mixmargin.svm.margins import MarginReport, margin_status
 from mixmargin.svm.one_vs_one import Pair, pairs_of
 from mixmargin.svm.pair_training import Labelled, PairFit, PairTraining, Penalty, run_tasks
 from mixmargin.svm.probability import N_FOLDS, couple
+from mixmargin.svm.spreading import on_workers
 from mixmargin.svm.trainer import Trainer
 
 #: More classes than this are, in practice, a numeric target or an identifier.
@@ -45,6 +50,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     break_ties: bool
     random_state: Any
 
+    @row_by_row
     def decision_function(self, X: MatrixLike) -> Floats:
         """Return f(x), positive for the second of two classes.
 
@@ -53,11 +59,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """
         n_classes = self._count_classes()
         if n_classes == 2:
-            return self._like(X, self._decide(X)[:, 0])
+            return self._decide(X)[:, 0]
         if self.decision_function_shape == "ovo":
-            return self._like(X, self._decide(X))
-        return self._like(X, self._decide(X, lambda values: one_vs_one.class_scores(values, n_classes)))
+            return self._decide(X)
+        return self._decide(X, lambda values: one_vs_one.class_scores(values, n_classes))
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Return the class with the most wins or, with ``probability=True``, the likeliest."""
         n_classes = self._count_classes()
@@ -72,25 +79,29 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             rank = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
             return rank(values, n_classes).argmax(axis=1)
 
-        return self._like(X, self.classes_.take(self._decide(X, choose)))
+        return self.classes_.take(self._decide(X, choose))
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the rows that `predict` gets right."""
-        return accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return accuracy_score(
+            in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight)
+        )
 
     @available_if(_has_probabilities)
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Return calibrated probabilities, of shape (n_rows, n_classes)."""
         check_is_fitted(self)
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._like(X, self._decide(X, self._probabilities))
+        return self._decide(X, self._probabilities)
 
     @available_if(_has_probabilities)
+    @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Return the logarithms of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return self._like(X, np.log(to_host(self.predict_proba(X))))
+            return np.log(to_host(self.predict_proba(X)))
 
     def margin_report(self, X: MatrixLike, y: Any) -> MarginReport:
         """Return each training row's multiplier, y*f, slack, distance and status."""
@@ -188,8 +199,34 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return PairTraining(labelled, self._penalty(), self.classes_, seed)
 
     def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:
+        self._publish_pairs(
+            data, self._fit_pairs(trainer, examples, data, previous, pairs_of(len(self.classes_)))
+        )
+
+    def _train_on_workers(self, data: TrainingSet, previous: Self | None) -> None:
+        """Deal the pairs to the workers."""
+        work = partial(BaseSVC._fit_share, previous=previous)
+        fits, kernels, weights = zip(*on_workers(work, self, data, pairs_of(len(self.classes_))), strict=True)
+        self.kernel_, self.class_weight_ = kernels[0], weights[0]
+        self._publish_pairs(data, list(fits))
+
+    def _fit_share(
+        self, data: TrainingSet, pairs: Sequence[Pair], previous: Self | None
+    ) -> list[tuple[PairFit, Any, Floats]]:
+        with self._open(data) as (trainer, examples):
+            fits = self._fit_pairs(trainer, examples, data, previous, pairs)
+        return [(fit, self.kernel_, self.class_weight_) for fit in fits]
+
+    def _fit_pairs(
+        self,
+        trainer: Trainer,
+        examples: Examples,
+        data: TrainingSet,
+        previous: Self | None,
+        pairs: Sequence[Pair],
+    ) -> list[PairFit]:
         labelled = self._label(examples, data)
-        training, pairs = self._pair_training(labelled), pairs_of(len(self.classes_))
+        training = self._pair_training(labelled)
         if len(pairs) > 1:
             trainer.settings = replace(trainer.settings, watch=lambda _: None)
         earlier = None
@@ -201,7 +238,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return training.fit(trainer.within(labelled.rows_of(pair)), pair, guess)
 
         n_solves = 1 + N_FOLDS * self.probability
-        self._publish_pairs(data, run_tasks(trainer, fit_pair, pairs, labelled.largest_pair, n_solves))
+        return run_tasks(trainer, fit_pair, pairs, labelled.largest_pair, n_solves)
 
     def _publish_pairs(self, data: TrainingSet, fits: list[PairFit]) -> None:
         n_classes, machines = len(self.classes_), [fit.machine for fit in fits]

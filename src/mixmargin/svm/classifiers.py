@@ -75,6 +75,8 @@ class SVC(BaseSVC):
     (array([[-0.5 ,  0.25,  0.25]]), 2.0)
     """
 
+    _is_conic = True
+
     def __init__(
         self,
         *,

@@ -9,14 +9,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import require_memory
 from mixmargin.backends.svm import open_tables, spans
 from mixmargin.svm.base import TrainingSet
@@ -25,6 +25,7 @@ from mixmargin.svm.held_out import Fold, HeldOut, held_out_values
 from mixmargin.svm.one_vs_one import Pair, pairs_of
 from mixmargin.svm.pair_training import Labelled, run_tasks
 from mixmargin.svm.solver import Settings
+from mixmargin.svm.spreading import on_workers
 from mixmargin.svm.trainer import Trainer
 
 #: Decision values that are held at once, if one kernel's are no more.
@@ -51,7 +52,8 @@ class _Split(NamedTuple):
 class _Chain(NamedTuple):
     """The folds and the candidates, by rising C, that have one kernel."""
 
-    trainer: Trainer
+    #: A classifier whose kernel is settled.
+    model: SVC
     folds: list[int]
     candidates: list[int]
     penalties: Floats
@@ -75,9 +77,6 @@ class _StandIn(SVC):
             return getattr(self._fitted, name)
         raise AttributeError(name)
 
-    def _like(self, X: MatrixLike, values: Any) -> Any:
-        return values  # Scorers work in host memory.
-
     def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
         if self._known is not None and X is self._known[0]:
             return finish(self._known[1])
@@ -85,7 +84,10 @@ class _StandIn(SVC):
 
 
 class Folds:
-    """The splits of a table, for a classifier that has checked it."""
+    """The splits of a table, for a classifier that has checked it.
+
+    If a cluster's workers hold the table too, as `on_cluster`, they do the solving.
+    """
 
     def __init__(
         self,
@@ -93,7 +95,9 @@ class Folds:
         data: TrainingSet,
         splits: Sequence[tuple[Integers, Integers]],
         settings: Settings,
+        on_cluster: Matrix | None = None,
     ) -> None:
+        self._template, self._given, self._on_cluster = template, splits, on_cluster
         self._data, self._settings = data, replace(settings, watch=lambda _: None)
         # A test row of no weight is still to be decided.
         self.examples = template._examples(data._replace(weights=np.ones(len(data.y))), settings)
@@ -126,6 +130,9 @@ class Folds:
         if not shared:
             return
         chains, n_pairs = self._chains(candidates, shared), len(self._pairs)
+        if self._on_cluster and len(chains) * n_pairs < self._on_cluster.n_workers:
+            # Idle workers are worth more than a start from the fold before.
+            chains = [chain._replace(folds=[fold]) for chain in chains for fold in chain.folds]
         size = (
             max(len(chain.candidates) for chain in chains) * n_pairs * sum(len(s.tested) for s in self.splits)
         )
@@ -134,13 +141,11 @@ class Folds:
         )
         for batch in spans(len(chains), max(1, _MAX_VALUES // size)):
             tasks = [(chain, pair) for chain in chains[batch] for pair in self._pairs]
-            results = run_tasks(
-                chains[0].trainer,
-                lambda task: self._follow(*task),
-                tasks,
-                self._whole.largest_pair,
-                len(self.splits) * max(len(chain.candidates) for chain in chains),
-            )
+            if self._on_cluster:
+                work, data = partial(_follow_share, self._given), self._data._replace(table=self._on_cluster)
+                results = on_workers(work, self._template, data, tasks)
+            else:
+                results = self.follow_all(tasks)
             for chain, part in zip(chains[batch], spans(len(tasks), n_pairs), strict=True):
                 held_out, times = zip(*results[part], strict=True)
                 self.n_unproved += sum(one.n_unproved for one in held_out)
@@ -169,18 +174,28 @@ class Folds:
                 key = model.kernel_ if isinstance(model.kernel, str) else None
                 by_kernel.setdefault(key, (model, []))[1].append(fold)
             penalties = np.array([candidates[member]["C"] for member in members], dtype=float)
-            for model, folds in by_kernel.values():
-                trainer = model._trainer(self.examples, self._tables, self._settings)
-                chains.append(_Chain(trainer, folds, members, penalties))
+            chains += [_Chain(model, folds, members, penalties) for model, folds in by_kernel.values()]
         return chains
 
-    def _follow(self, chain: _Chain, pair: Pair) -> tuple[HeldOut, float]:
+    def follow_all(self, tasks: Sequence[tuple[_Chain, Pair]]) -> list[tuple[HeldOut, float]]:
+        """Return each task's held-out values, and its time."""
+        models = dict.fromkeys(chain.model for chain, _ in tasks)
+        trainers = {model: model._trainer(self.examples, self._tables, self._settings) for model in models}
+        return run_tasks(
+            trainers[tasks[0][0].model],
+            lambda task: self._follow(trainers[task[0].model], *task),
+            tasks,
+            self._whole.largest_pair,
+            len(self.splits) * max(len(chain.candidates) for chain, _ in tasks),
+        )
+
+    def _follow(self, trainer: Trainer, chain: _Chain, pair: Pair) -> tuple[HeldOut, float]:
         began = time.perf_counter()
         chosen, signs = self._whole.of(pair)
         rows = self.examples.rows[chosen]
         splits = [self.splits[fold] for fold in chain.folds]
         folds = [Fold(split.labelled.weights[chosen], split.tested) for split in splits if split.labelled]
-        held_out = held_out_values(chain.trainer.within(rows), rows, signs, folds, chain.penalties)
+        held_out = held_out_values(trainer.within(rows), rows, signs, folds, chain.penalties)
         return held_out, time.perf_counter() - began
 
     def _stand_in(self, candidate: dict[str, Any], fold: int, values: Floats | None) -> SVC:
@@ -192,4 +207,15 @@ class Folds:
 
         known = None if values is None or np.isnan(values).any() else (split.X_test, values)
         model.__dict__.update(vars(split.template), **candidate, _known=known, _fit=fit)
+        model.device = "cpu"  # Scorers work in host memory.
         return model
+
+
+def _follow_share(
+    splits: Sequence[tuple[Integers, Integers]],
+    template: SVC,
+    data: TrainingSet,
+    tasks: Sequence[tuple[_Chain, Pair]],
+) -> list[tuple[HeldOut, float]]:
+    with template._settings() as settings:
+        return Folds(template, data, splits, settings).follow_all(tasks)

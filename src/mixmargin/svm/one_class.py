@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
 from mixmargin.parameters import check_real
+from mixmargin.rowwise import row_by_row
 from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
@@ -71,17 +72,20 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """Find the region that holds the rows of X. `y` is ignored."""
         return super().fit(X, None, sample_weight)
 
+    @row_by_row
     def decision_function(self, X: MatrixLike) -> Floats:
         """Return f(x): negative for an outlier."""
-        return self._like(X, self._decide(X)[:, 0])
+        return self._decide(X)[:, 0]
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return f(x) without its intercept."""
-        return self._like(X, self._decide(X)[:, 0] + self.offset_)
+        return self._decide(X)[:, 0] + self.offset_
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Integers:
         """Return -1 for an outlier and +1 for any other row."""
-        return self._like(X, np.where(self._decide(X)[:, 0] >= 0, 1, -1))
+        return np.where(self._decide(X)[:, 0] >= 0, 1, -1)
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return np.zeros(n_rows)

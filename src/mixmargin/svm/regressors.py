@@ -10,8 +10,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats, MatrixLike
-from mixmargin.backends.kinds import to_host
+from mixmargin.backends.svm import in_memory
 from mixmargin.parameters import check_real
+from mixmargin.rowwise import row_by_row
 from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
@@ -21,13 +22,14 @@ from mixmargin.svm.trainer import Trainer
 
 
 class _BaseSVR(RegressorMixin, BaseSVM):
+    @row_by_row
     def predict(self, X: MatrixLike) -> Floats:
         """Return f(x) for each row."""
-        return self._like(X, self._decide(X)[:, 0])
+        return self._decide(X)[:, 0]
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the coefficient of determination, R^2."""
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return r2_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return check_array(
@@ -51,6 +53,8 @@ class SVR(_BaseSVR):
 
     The other parameters and the attributes are those of `SVC` that do not concern classes.
     """
+
+    _is_conic = True
 
     def __init__(
         self,

@@ -19,7 +19,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, MatrixLike
-from mixmargin.backends.kinds import to_host
+from mixmargin.backends.kinds import is_dask
+from mixmargin.backends.svm import in_memory, is_shared
 from mixmargin.parameters import check_real
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
@@ -112,9 +113,13 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         """Cross-validate the candidates. Weights count in fits and scores; `groups` go to the splitter."""
         template = self._classifier()
         scorer, decider = self._scorer(template, weighted=sample_weight is not None)
-        data = template._check_training_set(X, y, sample_weight)
+        y, sample_weight = in_memory(y), in_memory(sample_weight)
+        data = template._check_training_set(X, y, sample_weight, whole=True)
+        X, on_cluster = data.X if is_dask(X) else X, data.table if is_shared(data.table) else None
+        if on_cluster:  # The splitter and the scorers run here.
+            data = data._replace(X=(rows := on_cluster[:]), table=rows)
         labels = template.classes_[data.y]
-        splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, to_host(groups)))
+        splits = list(check_cv(self.cv, labels, classifier=True).split(data.X, labels, in_memory(groups)))
         splits = [(np.arange(len(labels))[train], np.arange(len(labels))[test]) for train, test in splits]
         if not splits:
             raise ValueError("cv gave no splits; an iterator of splits can be used only once")
@@ -122,7 +127,13 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         measured: dict[tuple[Any, ...], dict[str, Floats]] = {}
         failures: list[Exception] = []
         with template._settings() as settings:
-            folds = Folds(template, data._replace(X=X if hasattr(X, "columns") else data.X), splits, settings)
+            folds = Folds(
+                template,
+                data._replace(X=X if hasattr(X, "columns") else data.X),
+                splits,
+                settings,
+                on_cluster,
+            )
             tests = [
                 (split.X_test, labels[test], data.weights[test])
                 for split, (_, test) in zip(folds.splits, splits, strict=True)
@@ -151,11 +162,12 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
         if self.refit:
             began = time.perf_counter()
             self.best_estimator_ = self._classifier(**candidates[best]).fit(X, y, sample_weight)
+            _copy_columns(template, self.best_estimator_)
             self.refit_time_, self.n_iter_ = time.perf_counter() - began, self.best_estimator_.n_iter_
         self.cv_results_, self.n_splits_, self.classes_ = results, len(splits), template.classes_
         self.best_index_, self.best_params_ = best, candidates[best]
         self.best_score_ = float(results[f"mean_test_{decider}"][best])
-        self._remember_columns(template)
+        _copy_columns(template, self)
         return self
 
     @available_if(_refits)
@@ -175,8 +187,10 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score the best classifier by the measure that chose it."""
+        if self.scoring is None:
+            return self._best().score(X, y, sample_weight)
         scorer, decider = self._scorer(self._best(), weighted=sample_weight is not None)
-        return scorer(self._best(), *map(to_host, (X, y, sample_weight)))[decider]
+        return scorer(self._best(), *map(in_memory, (X, y, sample_weight)))[decider]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -192,12 +206,6 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             name: value for name, value in self.get_params(deep=False).items() if name not in _OWN_PARAMETERS
         }
         return SVC(**{**shared, **changes})
-
-    def _remember_columns(self, template: SVC) -> None:
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-            if hasattr(template, name):
-                setattr(self, name, getattr(template, name))
 
     def _scorer(self, model: SVC, *, weighted: bool) -> tuple[Callable[..., dict[str, float]], str]:
         """Return a function that gives the scores by name, and the name of the one that decides."""
@@ -239,6 +247,13 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             else:
                 automatic["gamma"] = around(1 / (variance * data.table.shape[1]), 2, 1)
         return Grid({**automatic, **axes}, [name for name in automatic if name not in axes])
+
+
+def _copy_columns(template: SVC, estimator: BaseEstimator) -> None:
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(estimator).pop(name, None)
+        if hasattr(template, name):
+            setattr(estimator, name, getattr(template, name))
 
 
 def _values(name: str, given: Any) -> list[Any]:

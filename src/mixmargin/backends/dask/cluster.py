@@ -24,8 +24,14 @@ def current_client() -> Any:
 
 def room_for_rows() -> float:
     """Return the bytes that the workers can still hold between passes."""
+    return _FULL * available_bytes() if current_client() is None else sum(room_by_worker().values())
+
+
+def room_by_worker() -> dict[str, float]:
+    """Return the bytes that each of a cluster's workers can still hold, once there is one."""
     client = current_client()
-    return _FULL * available_bytes() if client is None else sum(client.run(_room_on_worker).values())
+    client.wait_for_workers(1)
+    return client.run(_room_on_worker, on_error="ignore")
 
 
 def tree_reduce(

@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.threads import Team
 from mixmargin.backends.dask.cluster import room_for_rows, tree_reduce
 from mixmargin.backends.dask.collections import as_matrix, map_rows
@@ -33,6 +33,7 @@ class DaskParts(Parts):
         ]
         filled = [part.n_rows > 0 for part in found]
         super().__init__(X, dtype, list(compress(blocks, filled)), list(compress(found, filled)))
+        self._recipes = self.blocks
         self.blocks = self._hold(self.blocks, dtype.itemsize * self.shape[1])
 
     def run(
@@ -52,6 +53,17 @@ class DaskParts(Parts):
     def map_rows(self, function: Callable[[Floats], Any]) -> Any:
         """Return ``function(X)`` as a lazy array."""
         return map_rows(function, self.source)
+
+    def select(self, rows: Integers) -> Any:
+        """Return some of the rows as a lazy array, which keeps no partition in the workers' memory."""
+        width, take = self.shape[1], dask.delayed(np.take, pure=False)
+        rising = np.split(rows, np.flatnonzero(np.diff(rows) < 0) + 1)
+        pieces = [
+            da.from_delayed(take(block, places, 0), (len(places), width), self.dtype)
+            for run in rising
+            for block, _, places in self.locate(run, self._recipes)
+        ]
+        return da.concatenate(pieces or [np.empty((0, width))]).astype(np.float64)
 
     def _hold(self, blocks: list[Any], row_bytes: int) -> list[Any]:
         n_held = int(np.searchsorted(np.cumsum(self.lengths) * row_bytes, room_for_rows()))

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn.utils import check_array
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.threads import Team
 
 Result = TypeVar("Result")
@@ -86,11 +86,37 @@ class Parts(ABC):
 
     def draw(self, size: int, random: np.random.Generator, team: Team) -> Floats:
         """Return `size` rows, or all if there are fewer, each with the same chance and in their order."""
-        chosen = np.sort(random.choice(len(self), min(size, len(self)), replace=False, shuffle=False))
-        starts = np.cumsum([0, *self.lengths[:-1]])
-        picks = np.split(chosen, chosen.searchsorted(starts[1:]))
-        arguments = [(X, rows - start) for X, rows, start in zip(self.blocks, picks, starts, strict=True)]
-        return np.concatenate(self.run(partial(_pick, self.dtype), add, arguments, team))
+        chosen = random.choice(len(self), min(size, len(self)), replace=False, shuffle=False)
+        return self.fetch(np.sort(chosen), team)
+
+    def locate(
+        self, rows: Integers, blocks: list[Any] | None = None
+    ) -> Iterator[tuple[Any, Integers, Integers]]:
+        """Yield each block that has some of these rows, their places in `rows`, and their places in it."""
+        order, starts = np.argsort(rows, kind="stable"), np.cumsum([0, *self.lengths[:-1]])
+        shares = np.split(order, rows[order].searchsorted(starts[1:]))
+        for block, length, start, members in zip(
+            blocks or self.blocks, self.lengths, starts, shares, strict=True
+        ):
+            if len(members):
+                yield block, members, (rows[members] - start).astype(np.min_scalar_type(length))
+
+    def fetch(self, rows: Integers, team: Team) -> Floats:
+        """Return some of the rows in memory."""
+        result = np.empty((len(rows), self.shape[1]), self.dtype)
+        if found := list(self.locate(rows)):
+            arguments = [(block, places) for block, _, places in found]
+            pieces = self.run(partial(_pick, self.dtype), add, arguments, team)
+            for (_, members, _), piece in zip(found, pieces, strict=True):
+                result[members] = piece
+        return result
+
+    def __getitem__(self, rows: Integers) -> Floats:
+        return self.fetch(rows, Team(1))
+
+    def select(self, rows: Integers) -> Any:
+        """Return some of the rows in float64, lazily if the source is lazy."""
+        return self[rows].astype(np.float64)
 
 
 class WeightedParts:
