@@ -1,12 +1,15 @@
 """The current scheduler: what its workers can hold, and a tree of tasks on them."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
 import dask
 import psutil
 from dask.base import get_scheduler
+from distributed import Client
 
 from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.parts.base import Result
@@ -15,6 +18,25 @@ from mixmargin.backends.parts.base import Result
 FAN_IN = 16
 #: Rows are held until a worker has used this part of its memory, at which Dask begins to spill to disk.
 _FULL = 0.6
+#: Seconds to wait for a scheduler's answer, and then for its first worker.
+PATIENCE = 15
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Compute on the cluster whose scheduler is at this address, for the length of a ``with`` block."""
+    try:
+        client = Client(address, timeout=PATIENCE)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise ValueError(
+                f"the scheduler at {address} has no worker; run: dask worker {address}"
+            ) from None
+        yield
 
 
 def current_client() -> Any:
@@ -47,6 +69,23 @@ def tree_reduce(
     while len(level) > 1:
         level = [branch(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
     return level[0].compute(**({"num_workers": n_threads} if current_client() is None else {}))
+
+
+def in_order(task: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+    """Yield each item's result from the cluster, with no more of them in hand than keep its threads busy."""
+    client, waiting = current_client(), deque[Any]()
+    ahead = 2 * sum(client.nthreads().values())
+    shared = dask.delayed([task], traverse=False).persist()  # It may hold a model, which is sent once.
+    for item in items:
+        waiting.append(client.compute(dask.delayed(_call)(shared, item)))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+def _call(shared: list[Callable[[Any], Result]], item: Any) -> Result:
+    return shared[0](item)
 
 
 def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Result:

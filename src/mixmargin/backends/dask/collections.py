@@ -56,6 +56,12 @@ def map_rows(function: Callable[[Floats], Any], X: Any) -> Any:
     return da.blockwise(_apply, axes, X, "ij", shared, None, new_axes=widths, meta=empty, concatenate=False)
 
 
+def stacked(read: Callable[[int], Floats], count: int, width: int) -> Any:
+    """Return the float64 rows of ``read(0)``, ``read(1)`` and so on, as a lazy array of unknown length."""
+    task = dask.delayed(read, pure=False)
+    return da.concatenate([da.from_delayed(task(n), (np.nan, width), np.float64) for n in range(count)])
+
+
 def _apply(blocks: list[Any], shared: tuple[Callable[[Floats], Any], Any]) -> Any:
     (block,), (function, empty) = blocks, shared
     return function(block) if block.shape[0] else empty
