@@ -35,7 +35,7 @@ class SmallBlock:
     """Rows of positive weight, held both as they are and transposed in strips."""
 
     def __init__(self, X: Floats, weights: Floats) -> None:
-        self._X, self._weights = np.require(X, np.float64, "CW"), weights
+        self._X, self._weights = np.require(X, np.float64, ["C", "W"]), weights
         self._strips = aligned_empty(-(-len(X) // _LANES) * _LANES * X.shape[1], self._X.dtype)
         self._strips = self._strips.reshape(-1, X.shape[1], _LANES)
         whole = len(X) // _LANES
