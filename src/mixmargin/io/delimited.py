@@ -92,7 +92,9 @@ def _blocks(stretches: Iterator[str], name: str, layout: Layout) -> Iterator[_Bl
 
 def _at_once(stretch: str, dialect: Dialect, width: int, done: int) -> _Block | None:
     """Return the rows that are not blank, or None unless Arrow reads them as `csv` would."""
-    if dialect.padded or not dialect.separator.isascii() or "\0" in stretch or stretch[0] == "\ufeff":
+    if dialect.padded and any(f"{end} " in f"\n{stretch}" for end in f"{dialect.separator}\r\n"):
+        return None
+    if not dialect.separator.isascii() or "\0" in stretch or stretch[0] == "\ufeff":
         return None
     text, has_quotes = stretch.encode(), dialect.quoted and '"' in stretch
     if has_quotes and not _is_well_quoted(text, dialect.separator):

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -19,7 +20,12 @@ PathLike: TypeAlias = str | os.PathLike[str]
 #: The path that stands for standard input or standard output.
 STANDARD = "-"
 
-_COMPRESSORS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+# At gzip's own default of 9, a table of numbers takes five times as long and is 7% smaller.
+_COMPRESSORS: dict[str, Any] = {
+    ".gz": partial(gzip.open, compresslevel=4),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 
 
 def is_standard(path: PathLike) -> bool:
@@ -54,7 +60,7 @@ def open_input(path: PathLike) -> Iterator[Any]:
                 with zipfile.ZipFile(file) as archive, archive.open(_only_member(archive, path)) as stream:
                     yield stream
             else:
-                with _COMPRESSORS[suffix].open(file) as stream:
+                with _COMPRESSORS[suffix](file) as stream:
                     yield stream
         # ZIP raises a RuntimeError for a password or an unknown method, and bzip2 a bare OSError.
         except (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
@@ -93,7 +99,7 @@ def open_output(path: PathLike, *, compress: bool = False) -> Iterator[IO[bytes]
             if compressor is None:
                 yield stream
             else:
-                with compressor.open(stream, "wb") as compressed:
+                with compressor(stream, "wb") as compressed:
                     yield compressed
             stream.flush()
             os.fsync(stream.fileno())
