@@ -2,10 +2,13 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 from mixmargin.version import __version__
@@ -18,6 +21,15 @@ _SHARED_CODE = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__f
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _Cache(FunctionCache):
+    """What ``cache=True`` gives, but a hit does not set up the compiler, which is a sixth of a small job."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Machine code needs only Numba's allocator.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def compiled(function: Function, modules: Sequence[str] = ()) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk if possible."""
     # The name picks the cache file, so changed code can meet neither stale machine code nor a stale
@@ -26,10 +38,10 @@ def compiled(function: Function, modules: Sequence[str] = ()) -> Function:
     sources = [own, *(own.with_stem(module) for module in modules)]
     code = b"".join([__version__.encode(), *(path.read_bytes() for path in sources)])
     function.__qualname__ += f"_{zlib.crc32(code, _SHARED_CODE):08x}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 def compiled_with(*modules: str) -> Callable[[Function], Function]:
