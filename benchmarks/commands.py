@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,18 @@ import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_sample_image, make_blobs, make_classification
 
-from benchmarks.harness import OURS, Bench, at_least, at_most, time_job
+from benchmarks.harness import OURS, Bench, at_least, at_most, close, time_job
+from mixmargin.io import read_batches, read_table, write_table
 
 PEER = "pandas and scikit-learn"
 
+START = """
+import numpy as np
+from {module} import {name}
+y = np.arange(200) % 3
+X = np.random.default_rng(0).normal(size=(200, 4)) + 8 * np.eye(3, 4)[y]
+print({name}({size}).fit(X, y).score(X, y))
+"""
 CLUSTER = """
 import pandas as pd
 from sklearn.mixture import GaussianMixture
@@ -81,9 +90,55 @@ def run(bench: Bench) -> None:
         if bench.wants("help"):
             seconds = time_job(lambda: folder.python("-m", "mixmargin", "--help")).seconds
             print(f"\n`mixmargin --help` takes {seconds:.2f} s.")
+        _start(bench, folder)
+        _tables(bench, folder)
         _cluster(bench, folder)
         _classify(bench, folder)
         _image(bench, folder)
+
+
+def _start(bench: Bench, folder: Folder) -> None:
+    with bench.table(
+        "Import and fit", against=["scikit-learn"], answer="score", check=at_least(0.01)
+    ) as table:
+        for home, name, size in (
+            ("svm", "SVC", ""),
+            ("mixture", "GaussianMixture", 3),
+            ("cluster", "KMeans", 3),
+        ):
+            if bench.wants(case := f"start {name}"):
+                code = {OURS: "mixmargin", "scikit-learn": f"sklearn.{home}"}
+                code = {
+                    who: START.format(module=module, name=name, size=size) for who, module in code.items()
+                }
+                # In turns, since a whole process varies more than the two differ.
+                runs = [
+                    {who: time_job(partial(folder.python, "-c", code[who])) for who in code} for _ in range(5)
+                ]
+                seconds = {who: min(run[who].seconds for run in runs) for who in code}
+                table.record(case, seconds, *(float(runs[0][who].result) for who in code))
+
+
+def _tables(bench: Bench, folder: Folder) -> None:
+    def read() -> float:
+        return sum(column.numbers.sum() for column in read_table(source).columns)
+
+    source, copy = folder.path / "in.csv", folder.path / "out.csv"
+    with bench.table("Tables", against=["pandas"], answer="sum", check=close(1e-9)) as table:
+        for n_rows in (200, 100_000, 1_000_000):
+            if bench.wants(case := f"table {n_rows:,} x 8"):
+                folder.write("in.csv", make_blobs(n_rows, 8, random_state=0)[0])
+                jobs = {OURS: read, "pandas": lambda: pd.read_csv(source).to_numpy().sum()}
+                table.compare(f"{case}, read", jobs, measure=float)
+                jobs = {
+                    OURS: lambda: write_table(copy, ((batch, {}) for batch in read_batches(source))),
+                    "pandas": lambda: pd.read_csv(source).to_csv(copy, index=False),
+                }
+                seconds, sums = {}, []
+                for who, job in jobs.items():
+                    seconds[who] = time_job(job).seconds
+                    sums.append(pd.read_csv(copy).to_numpy().sum())
+                table.record(f"{case}, read and write", seconds, *sums)
 
 
 def _cluster(bench: Bench, folder: Folder) -> None:

@@ -47,6 +47,7 @@ def test_under_a_cap_of_two_gigabytes(tmp_path):
     (tmp_path / "far.model").write_text(header + "2 2000000000:3\n")
     expected = {
         "mm.SVC(kernel=np.inner).fit(tall, tall[:, 0] > 0)": f"40,000 x 40,000 matrix {AVAILABLE}",
+        "mm.kernels.RBF()(tall)": f"40,000 x 40,000 matrix {AVAILABLE}",
         "mm.kernels.check_kernel(np.dot, tall)": "at most 5,000 points",
         "mm.kernels.Polynomial(3).feature_map(wide)": "limit .* is 1,000,000",
         "mm.kernels.Polynomial(100).feature_map(tall)": "limit is 100,000,000",

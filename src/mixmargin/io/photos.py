@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from mixmargin.backends import require_memory
 from mixmargin.io.streams import PathLike, display_name, open_input, open_output
+from mixmargin.memory import require_memory
 
 Bytes: TypeAlias = NDArray[np.uint8]
 

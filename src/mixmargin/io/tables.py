@@ -28,6 +28,10 @@ _PARQUET = b"PAR1"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".pdf", ".zst", ".7z"}
 
 
+class NoRowsError(ValueError):
+    """A file is empty, or holds only a header."""
+
+
 def read_table(path: PathLike, options: ReadOptions | None = None) -> Table:
     """Read a CSV, TSV, Parquet or LIBSVM file, compressed or not. The path ``-`` is standard input."""
     (table,) = read_batches(path, options, batch_cells=math.inf)
@@ -60,7 +64,7 @@ def read_batches(
             is_empty = False
             yield batch
     if is_empty:
-        raise ValueError(f"{name} has no rows of data")
+        raise NoRowsError(f"{name} has no rows of data")
 
 
 def _read_parquet(stream: Any, path: PathLike, batch_cells: float) -> Iterator[Table]:

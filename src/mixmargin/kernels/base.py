@@ -10,7 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
+from mixmargin.memory import require_memory
 from mixmargin.parameters import check_real
+
+#: A formula holds up to three matrices at once.
+_BYTES_PER_VALUE = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,8 @@ class Kernel(ABC):
         left, right = _as_rows(X), _as_rows(Z)
         if left.shape[1] != right.shape[1]:
             raise ValueError(f"the points have {left.shape[1]} and {right.shape[1]} coordinates")
+        size = f"the kernel's {left.shape[0]:,} x {right.shape[0]:,} matrix"
+        require_memory(_BYTES_PER_VALUE * left.shape[0] * right.shape[0], size, "take fewer rows at a time")
         values = self.gram(left, right)
         return values.item() if np.ndim(X) < 2 and np.ndim(Z) < 2 else values
 
