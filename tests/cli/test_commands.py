@@ -52,7 +52,7 @@ def test_help_waits_for_no_heavy_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert "typer" in loaded
-    assert not {"numpy", "sklearn", "numba", "matplotlib", "duckdb"} & set(loaded)
+    assert not {"numpy", "sklearn", "numba", "matplotlib", "pyarrow"} & set(loaded)
 
 
 def test_cluster_prints_sizes_and_decisions_and_writes_only_when_asked(run):

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import mixmargin as mm
 from mixmargin import workflows
-from mixmargin.workflows import job
+from mixmargin.workflows import measurements
 
 X, GROUPS = make_blobs([150, 100, 50], centers=[[0, 0, 0], [10, 0, 5], [0, 10, 5]], random_state=0)
 FRAME = pd.DataFrame(X + 20, columns=["a", "b", "c"])
@@ -68,7 +68,7 @@ def test_more_than_nine_groups_are_found_in_a_wide_table():
 
 
 def test_a_model_chosen_on_a_sample_is_fitted_to_all_rows(monkeypatch):
-    monkeypatch.setattr(job, "SEARCH_ROWS", 120)
+    monkeypatch.setattr(measurements, "SEARCH_ROWS", 120)
     mixture = workflows.cluster(FRAME).model.estimator
     np.testing.assert_allclose(np.sort(mixture.weights_), [1 / 6, 1 / 3, 1 / 2], atol=1e-6)
 

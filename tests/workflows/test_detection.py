@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 
 from mixmargin import workflows
-from mixmargin.workflows import job
+from mixmargin.workflows import measurements
 from tests.workflows.test_clustering import FRAME, GROUPS
 
 
 @pytest.mark.parametrize(("log", "search_rows"), [(False, 1000), (True, 1000), (False, 200)])
 def test_planted_outliers_are_flagged_with_their_column(tmp_path, monkeypatch, log, search_rows):
-    monkeypatch.setattr(job, "SEARCH_ROWS", search_rows)
+    monkeypatch.setattr(measurements, "SEARCH_ROWS", search_rows)
     table = FRAME.copy()
     table.loc[10, "a"], table.loc[200, "c"] = 90, 1.5
     result = workflows.outliers(table, rate=0.02, log=log)

@@ -5,6 +5,7 @@ The modules here import the library only inside their commands, so that ``--help
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -58,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # imported and once more at the end, would be a quarter of a small job's time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` would count.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
@@ -77,6 +80,6 @@ def _cause(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return f"out of memory; try fewer rows or columns. {error}"
-    if isinstance(error, ValueError | OSError):
+    if isinstance(error, ValueError | OSError | ImportError):
         return str(error)
     return f"a fault in mixmargin, which is worth reporting: {type(error).__name__}: {error}"

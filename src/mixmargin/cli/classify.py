@@ -6,7 +6,16 @@ from typing import Annotated
 from typer import Context, Option
 
 from mixmargin.cli.delivery import Outputs, deliver_table_job
-from mixmargin.cli.options import Reading, Seed, Selecting, TableFile, columns_option, with_groups
+from mixmargin.cli.options import (
+    Device,
+    DeviceName,
+    Reading,
+    Seed,
+    Selecting,
+    TableFile,
+    columns_option,
+    with_groups,
+)
 
 
 class Kernel(StrEnum):
@@ -33,6 +42,7 @@ def classify(
     text: Annotated[list[str] | None, columns_option("Use a column as a bag of words.")] = None,
     outputs: Outputs,
     seed: Seed = 0,
+    device: Device = DeviceName.cpu,
     selecting: Selecting,
     reading: Reading,
 ) -> None:
@@ -51,6 +61,7 @@ def classify(
         file,
         reading,
         outputs,
+        device.value,
         target=target,
         kernel=kernel and kernel.value,
         choice=selecting.choice(text),

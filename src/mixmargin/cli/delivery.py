@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,6 +34,23 @@ class Outputs:
     def check(self, *inputs: Path) -> None:
         """Refuse, before any work is done, a file that cannot be written or would replace another."""
         check_outputs({"--output": self.output, "--model": self.model, "--report": self.report}, *inputs)
+
+    def check_tables(self, files: Sequence[Path], *inputs: Path, on_workers: bool) -> Path | list[Path]:
+        """`check` for a job that may read many files, and return them as it takes them."""
+        from mixmargin.io.folders import check_output_folder, find_files, is_folder_name, names_many
+        from mixmargin.io.writing import check_table_path
+
+        source = files[0] if len(files) == 1 else list(files)
+        if not (names_many(source) or on_workers):
+            self.check(*files, *inputs)
+        elif self.output and is_folder_name(self.output):
+            check_output_folder(self.output)
+            replace(self, output=None).check(*find_files(files)[0], *inputs)
+        else:
+            self.check(*find_files(files)[0], *inputs)
+        if self.output:
+            check_table_path(self.output)
+        return source
 
     @property
     def fills_stdout(self) -> bool:
@@ -85,19 +102,27 @@ def deliver(arguments: Sequence[str], outputs: Outputs, job: Callable[[Report], 
 
 
 def deliver_table_job(
-    context: typer.Context, workflow: str, file: Path, reading: Reading, outputs: Outputs, **settings: Any
+    context: typer.Context,
+    workflow: str,
+    file: Path,
+    reading: Reading,
+    outputs: Outputs,
+    device: str,
+    **settings: Any,
 ) -> None:
     """Read a table, and `deliver` the job of that name in `mixmargin.workflows`."""
     from mixmargin import io, workflows
     from mixmargin.io.writing import check_table_path
+    from mixmargin.workflows.job import check_device
 
     outputs.check(file)
     if outputs.output:
         check_table_path(outputs.output)
+    check_device(device)
 
     def job(report: Report) -> "Result":
         report(None, "reading")
         table = io.read_table(file, reading.options())
-        return getattr(workflows, workflow)(table, progress=report, **settings)
+        return getattr(workflows, workflow)(table, device=device, progress=report, **settings)
 
     deliver(context.obj or [workflow, str(file)], outputs, job)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from mixmargin.cli.delivery import Outputs, deliver
-from mixmargin.cli.options import Seed, with_groups
+from mixmargin.cli.options import Device, DeviceName, Seed, with_groups
 
 
 class Mode(StrEnum):
@@ -26,6 +26,7 @@ def image(
     mode: Annotated[Mode, Option(help="Mixture segments, or a k-means palette.")] = Mode.segment,
     outputs: Outputs,
     seed: Seed = 0,
+    device: Device = DeviceName.cpu,
 ) -> None:
     """Split a photo into segments by colour, or reduce it to a palette.
 
@@ -42,5 +43,7 @@ def image(
     deliver(
         context.obj or ["image", str(photo)],
         outputs,
-        lambda report: workflows.image(photo, k=k, mode=mode.value, seed=seed, progress=report),
+        lambda report: workflows.image(
+            photo, k=k, mode=mode.value, seed=seed, device=device.value, progress=report
+        ),
     )

@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 TableFile = Annotated[
     Path, Argument(metavar="FILE", help="A CSV, TSV, Parquet or LIBSVM file, or - for standard input.")
 ]
+TableFiles = Annotated[
+    list[Path],
+    Argument(
+        metavar="FILE...",
+        help="CSV, TSV, Parquet or LIBSVM files, a folder or a pattern; or - for standard input.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Have this Dask scheduler's workers read the files and do the work."),
+]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by --model, or a LIBSVM model.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
 AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
@@ -29,6 +40,16 @@ Logarithms = Annotated[
 def columns_option(text: str) -> Any:
     """Return an option that names columns."""
     return Option(metavar="COLUMN", help=f"{text} Repeat it, or list names with commas.")
+
+
+class DeviceName(StrEnum):
+    """Where to compute."""
+
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+Device = Annotated[DeviceName, Option(help="Where to compute: cuda is an NVIDIA GPU.")]
 
 
 class Mark(StrEnum):

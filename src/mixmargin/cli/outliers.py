@@ -5,7 +5,16 @@ from typing import Annotated
 from typer import Context, Option
 
 from mixmargin.cli.delivery import Outputs, deliver_table_job
-from mixmargin.cli.options import Logarithms, Reading, Seed, Selecting, TableFile, with_groups
+from mixmargin.cli.options import (
+    Device,
+    DeviceName,
+    Logarithms,
+    Reading,
+    Seed,
+    Selecting,
+    TableFile,
+    with_groups,
+)
 
 
 @with_groups
@@ -17,6 +26,7 @@ def outliers(
     log: Logarithms = False,
     outputs: Outputs,
     seed: Seed = 0,
+    device: Device = DeviceName.cpu,
     selecting: Selecting,
     reading: Reading,
 ) -> None:
@@ -28,5 +38,14 @@ def outliers(
     """
     choice = selecting.choice()
     deliver_table_job(
-        context, "outliers", file, reading, outputs, rate=rate, log=log, choice=choice, seed=seed
+        context,
+        "outliers",
+        file,
+        reading,
+        outputs,
+        device.value,
+        rate=rate,
+        log=log,
+        choice=choice,
+        seed=seed,
     )

@@ -17,7 +17,7 @@ from mixmargin.prepare.numerals import is_number
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import counted, figure, listed, quoted, share
 from mixmargin.progress import Report, silent
-from mixmargin.workflows.job import Job, nothing_to_use
+from mixmargin.workflows.job import Job, check_device, nothing_to_use
 from mixmargin.workflows.learning import SMALL_TABLE, Fit, Learner
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result
@@ -47,6 +47,7 @@ def classify(
     balanced: bool = False,
     choice: Choice | None = None,
     seed: int = 0,
+    device: str = "cpu",
     progress: Report = silent,
 ) -> Result:
     """Learn to predict the column `target` from the others.
@@ -70,6 +71,7 @@ def classify(
     choice : Choice
         The columns to leave out, or to take as categories or as words.
     """
+    check_device(device)
     table, choice = as_table(data), choice or Choice()
     column = _target_column(table, target)
     roles = assign_roles(table, choice, target=column.name)
@@ -83,7 +85,7 @@ def classify(
     settings = {"target": column.name, "kernel": kernel, "hard": hard, "probability": probability}
     job = Job("classify", table, roles, settings | {"balanced": balanced, "choice": choice, "seed": seed})
 
-    learner = Learner(job, column.labels, Recipe(kernel, hard, probability, balanced, seed))
+    learner = Learner(job, column.labels, Recipe(kernel, hard, probability, balanced, seed, device))
     try:
         scores, fit = learner.test_and_fit(progress)
     except NotSeparableError as error:

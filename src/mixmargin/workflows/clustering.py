@@ -1,18 +1,29 @@
 """From a table to its clusters, by a Gaussian mixture whose size and shape are chosen for it."""
 
-from collections.abc import Iterator
-from functools import partial
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from mixmargin.backends.scheduling import on_dask
+from mixmargin.io import ReadOptions, read_table
+from mixmargin.io.folders import Files, names_many
 from mixmargin.io.tables import as_table
+from mixmargin.mixture.criteria import count_parameters, information_criteria
+from mixmargin.mixture.structures import Structure
 from mixmargin.parameters import check_integer
-from mixmargin.prepare import Choice, TableModel
+from mixmargin.prepare import Choice, Table, TableModel
 from mixmargin.prepare.wording import counted, listed, share
 from mixmargin.progress import Report, silent
+from mixmargin.workflows.all_rows import SURE, AllRows, Totals
+from mixmargin.workflows.census import Census
 from mixmargin.workflows.grouping import Grouping, find_groups
-from mixmargin.workflows.job import SEARCH_ROWS, Job, Measurements
+from mixmargin.workflows.job import Job, check_device
+from mixmargin.workflows.measurements import SEARCH_ROWS, Measurements, remarks_on, wild_remarks
+from mixmargin.workflows.prediction import write_answers
 from mixmargin.workflows.profiles import Profiles
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result
@@ -23,7 +34,6 @@ _SHAPES = {
     "tied": "all clusters share one shape",
     "diag": "within a cluster, the columns vary independently",
 }
-_SURE = 0.9
 _MANY_CLUSTERS = 10
 _VERY_SKEWED = 2.0
 
@@ -36,6 +46,9 @@ def cluster(
     drop_duplicates: bool = False,
     choice: Choice | None = None,
     seed: int = 0,
+    options: ReadOptions | None = None,
+    device: str = "cpu",
+    scheduler: str | None = None,
     progress: Report = silent,
 ) -> Result:
     """Find the groups among a table's rows, from its numeric columns. Cells may be missing.
@@ -43,6 +56,7 @@ def cluster(
     Parameters
     ----------
     data : path, Table, data frame or mapping of columns
+        A folder, a pattern or a list of paths is read by Dask's workers, a file at a time.
     k : int or None
         The number of clusters. None lets BIC choose, and merges the components that run together.
     log : bool
@@ -51,31 +65,86 @@ def cluster(
         Count rows with the same numbers once, in the fit and the profiles. Each still gets its cluster.
     choice : Choice
         The columns to use or leave out.
+    options : ReadOptions
+        How to read text files.
+    device : {"cpu", "cuda"}
+    scheduler : str or None
+        The address of the Dask scheduler whose workers are to read and fit the rows.
     """
-    table, choice = as_table(data), choice or Choice()
+    settings = {
+        "k": k,
+        "log": log,
+        "drop_duplicates": drop_duplicates,
+        "choice": choice or Choice(),
+        "seed": seed,
+    }
+    is_many = names_many(data) or scheduler is not None
+    check_device(device, on_dask=is_many)
     least_rows = 2 if k is None else max(check_integer("k", k, at_least=1), 2)
-    measured = Measurements.of(table, choice, log=log, least_rows=least_rows)
+    measure = partial(Measurements.of, choice=choice or Choice(), log=log, least_rows=least_rows)
+    if is_many:
+        with on_dask(scheduler, "clustering many files" if scheduler is None else "--scheduler"):
+            return _cluster_files(Files.of(data, options), measure, settings, scheduler, progress)
+
+    progress(None, "reading")
+    table = read_table(data, options) if isinstance(data, str | os.PathLike) else as_table(data)
+    measured = measure(table)
     measured = measured.without_duplicates() if drop_duplicates else measured
-    measured = measured.without_wild_rows(table)
-    if len(measured.rows) < least_rows:
+    measured = _enough(measured.without_wild_rows(table, measured.limits()), table, k)
+    progress(None, "choosing the model")
+    grouping = find_groups(measured, k, seed, device)
+    job = Job("cluster", table, measured.roles, settings)
+    return job.finish(TableModel(measured.preparation, grouping.mixture), _summary(job, measured, grouping))
+
+
+def _cluster_files(
+    files: Files, measure: Callable[..., Measurements], settings: dict[str, Any], scheduler: str | None,
+    progress: Report,
+) -> Result:  # fmt: skip
+    """Choose the columns and the model on a sample of the files, and have the workers fit it to all."""
+    if settings["drop_duplicates"]:
+        raise ValueError(
+            "--drop-duplicates needs all the rows in one place; pass one file and no --scheduler"
+        )
+    progress(None, "reading")
+    k, seed = settings["k"], settings["seed"]
+    census = Census.of(files, seed)
+    table, extremes = census.table(files), census.extreme_values(files)
+    is_sample = len(table) < census.n_rows
+    measured = measure(table, head=files.head() if is_sample else None, extremes=extremes)
+    rows = AllRows(files, census.n_rows, measured.preparation, measured.limits(extremes), seed)
+    measured = _enough(measured.without_wild_rows(table, rows.limits), table, k)
+
+    progress(None, "choosing and fitting the model")
+    grouping = find_groups(measured, k, seed, "cpu", cache(rows.collection) if is_sample else None)
+    model = TableModel(measured.preparation, grouping.mixture)
+    progress(None, "counting")
+    totals = rows.totals(model)
+    remarks = remarks_on(model.preparation, totals.n_empty, totals.n_gaps, log=settings["log"])
+    remarks += wild_remarks(totals.wild_cells)
+    if is_sample:
+        remarks.append(f"The profiles and pictures are of {len(table):,} rows drawn at random.")
+    job = Job("cluster", table, measured.roles, settings, census.n_rows)
+    result = job.finish(model, _summary(job, replace(measured, remarks=remarks), grouping, totals))
+    return replace(result, write_output=partial(write_answers, model, files, scheduler))
+
+
+def _enough(measured: Measurements, table: Table, k: int | None) -> Measurements:
+    if len(measured.rows) < max(k or 2, 2):
         raise ValueError(
             f"{table.name} has only {counted(len(measured.rows), 'row')} to fit; pass a lower --k"
         )
-
-    progress(None, "choosing the model")
-    grouping = find_groups(measured, k, seed)
-    settings = {"k": k, "log": log, "drop_duplicates": drop_duplicates, "choice": choice, "seed": seed}
-    job = Job("cluster", table, measured.roles, settings)
-    model = TableModel(measured.preparation, grouping.mixture)
-    return job.finish(model, _summary(job, measured, grouping))
+    return measured
 
 
-def _summary(job: Job, data: Measurements, grouping: Grouping) -> Summary:
+def _summary(job: Job, data: Measurements, grouping: Grouping, totals: Totals | None = None) -> Summary:
     mixture = grouping.mixture
-    k, shape, n_rows = mixture.n_components, mixture.covariance_type, len(data.rows)
     answers = TableModel(data.preparation, mixture).answer(data.values)
-    clusters, certainties = answers["cluster"], answers["probability"]
-    profiles, proof = Profiles.of(job.table, data, clusters, k), proof_of(mixture)
+    totals = totals or Totals.of(mixture, data.values, answers)
+    k, shape, n_rows = mixture.n_components, mixture.covariance_type, int(totals.sizes.sum())
+    profiles = replace(Profiles.of(job.table, data, answers["cluster"], k), sizes=totals.sizes)
+    proof, size = proof_of(mixture), count_parameters(Structure.named(shape), *mixture.means_.shape)
+    bic = information_criteria(totals.log_likelihood, 0.0, n_rows, size)["bic"]
     largest = int(profiles.sizes.argmax())
     if k == 1:
         finding = f"The {n_rows:,} rows form a single cluster."
@@ -84,10 +153,8 @@ def _summary(job: Job, data: Measurements, grouping: Grouping) -> Summary:
             f"The {n_rows:,} rows fall into {k} clusters. The largest holds "
             f"{share(profiles.sizes[largest] / n_rows)} of them, with {profiles.traits(largest)}."
         )
-    sure = (
-        f"{share((certainties >= _SURE).mean())} of the rows are at least {_SURE:.0%} sure of their cluster."
-    )
-    facts = {"k": k, "covariance_type": shape, "bic": mixture.bic(data.values), "clusters": profiles.facts()}
+    sure = f"{share(totals.n_sure / n_rows)} of the rows are at least {SURE:.0%} sure of their cluster."
+    facts = {"k": k, "covariance_type": shape, "bic": bic, "clusters": profiles.facts()}
     return Summary(
         f"Clusters in {job.table.name}",
         finding,

@@ -17,7 +17,8 @@ from mixmargin.prepare.model import Added, spread_out
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import counted, figure, listed, share
 from mixmargin.progress import Report, silent
-from mixmargin.workflows.job import Job, Measurements
+from mixmargin.workflows.job import Job, check_device
+from mixmargin.workflows.measurements import Measurements
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result
 from mixmargin.workflows.summary import Grid, Picture, Section, Summary
@@ -33,6 +34,7 @@ def outliers(
     log: bool = False,
     choice: Choice | None = None,
     seed: int = 0,
+    device: str = "cpu",
     progress: Report = silent,
 ) -> Result:
     """Flag the rows that a mixture of the table's numeric columns finds least likely.
@@ -50,11 +52,12 @@ def outliers(
         The columns to use or leave out.
     """
     check_real("rate", rate, above=0, at_most=0.5)
+    check_device(device)
     table, choice = as_table(data), choice or Choice()
     measured = Measurements.of(table, choice, log=log, least_rows=_LEAST_ROWS)
 
     progress(None, "learning what is usual")
-    detector, scores = _fit(measured, rate, seed)
+    detector, scores = _fit(measured, rate, seed, device)
     flags = flag_columns(detector, measured.values, detector.offset_ - scores, measured.preparation.numbers)
 
     job = Job("outliers", table, measured.roles, {"rate": rate, "log": log, "choice": choice, "seed": seed})
@@ -63,11 +66,11 @@ def outliers(
     return job.finish(model, summary, spread_out(flags, measured.rows, len(table)))
 
 
-def _fit(data: Measurements, rate: float, seed: int) -> tuple[MixtureOutlierDetector, Floats]:
+def _fit(data: Measurements, rate: float, seed: int, device: str) -> tuple[MixtureOutlierDetector, Floats]:
     """Return the detector, and each row's score under a mixture that was fitted without it."""
     sample = data.sample(seed)
     detector = MixtureOutlierDetector(
-        rate, n_components=data.sizes, covariance_types=data.shapes, random_state=seed
+        rate, n_components=data.sizes, covariance_types=data.shapes, random_state=seed, device=device
     ).fit(data.values[sample])
     scores = detector.score_samples(data.values)
     scores[sample] = detector.held_out_scores_

@@ -11,8 +11,10 @@ single peak, whatever their weights, when their means lie within two standard de
 Components that close are taken as one group too.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -22,7 +24,7 @@ from mixmargin.backends.moments import Moments, as_matrices
 from mixmargin.mixture import GaussianMixture, GaussianMixtureSearch
 from mixmargin.mixture.layouts import from_public
 from mixmargin.mixture.strays import HANDFUL
-from mixmargin.workflows.job import Measurements
+from mixmargin.workflows.measurements import Measurements
 
 _ONE_PEAK = 2.0
 #: The halves of a uniform group lie sqrt(12) standard deviations apart.
@@ -55,15 +57,56 @@ class Grouping:
     is_one_peak: bool = False
 
 
-def find_groups(data: Measurements, k: int | None, seed: int) -> Grouping:
-    """Choose the shape, and the size unless it is given, on a sample; then fit all rows."""
-    values = _without_piles(data.values, seed)
+@dataclass(frozen=True, eq=False)
+class Piles:
+    """The values that fill much of a column, as the zeros among amounts do: by place, each with a width.
+
+    A component of such rows would collapse. That leaves only the tied shape, which slices up the column.
+    """
+
+    found: dict[int, tuple[float, float]]
+
+    @classmethod
+    def of(cls, values: Floats) -> "Piles":
+        """Find them."""
+        found = {}
+        for place, column in enumerate(values.T):
+            known = column[~np.isnan(column)]
+            distinct, counts = np.unique(known, return_counts=True)
+            second, first = np.sort(np.r_[0, counts])[-2:]
+            if len(counts) > HANDFUL and first >= max(_PILE_SHARE * len(known), _PILE_RATIO * second):
+                found[place] = distinct[counts.argmax()], _PILE_WIDTH * known.std()
+        return cls(found)
+
+    def widen(self, values: Floats, random: np.random.Generator) -> Floats:
+        """Return the rows with each pile spread over its width."""
+        widened = values.copy() if self.found else values
+        for place, (value, width) in self.found.items():
+            pile = values[:, place] == value
+            widened[pile, place] += random.normal(0, width, np.count_nonzero(pile))
+        return widened
+
+
+def find_groups(
+    data: Measurements, k: int | None, seed: int, device: str, all_rows: Callable[[Piles], Any] | None = None
+) -> Grouping:
+    """Choose the shape, and the size unless it is given, on a sample; then fit all rows.
+
+    If `data` is itself a sample, `all_rows` returns the rest with it.
+    """
+    piles, run = Piles.of(data.values), partial(_search, random_state=seed, device=device)
+    values = piles.widen(data.values, np.random.default_rng(seed))
     sample = values[data.sample(seed)]
-    search = _search(sample, k or range(1, min(_FIRST_SIZES, len(sample) // 2) + 1), data.shapes, seed)
+
+    def fit_all(*parameters: Any) -> GaussianMixture:
+        start = GaussianMixture.from_parameters(*parameters, device=device)
+        return start.fit(values if all_rows is None else all_rows(piles))
+
+    search = run(sample, k or range(1, min(_FIRST_SIZES, len(sample) // 2) + 1), data.shapes)
     if k is None and search.best_estimator_.n_components >= _FIRST_SIZES - 1:
         fewer = values[data.sample(seed, _FURTHER_ROWS)]
         sizes = data.sizes and range(_FIRST_SIZES - 1, _MOST_WIDE_COMPONENTS + 1)
-        further = _search(fewer, sizes, [search.best_estimator_.covariance_type], seed)
+        further = run(fewer, sizes, [search.best_estimator_.covariance_type])
         is_better = further.best_score_ < search.best_estimator_.bic(fewer)
         if is_better and not further.best_estimator_.diagnostics_.collapsed:
             search, sample = further, fewer
@@ -75,34 +118,18 @@ def find_groups(data: Measurements, k: int | None, seed: int) -> Grouping:
         is_one_peak = len(groups.counts) == 1 < len(pieces.counts)
         groups = pieces if is_one_peak else groups
         if len(groups.counts) < best.n_components:
-            merged = GaussianMixture.from_parameters(*groups[:3], shape).fit(values)
+            merged = fit_all(*groups[:3], shape)
             if not merged.diagnostics_.collapsed:
                 return Grouping(search, merged, len(sample), is_one_peak)
-    if len(sample) < len(values):
-        parameters = best.weights_, best.means_, best.covariances_, best.covariance_type
-        best = GaussianMixture.from_parameters(*parameters).fit(values)
+    if len(sample) < len(values) or all_rows:
+        best = fit_all(best.weights_, best.means_, best.covariances_, best.covariance_type)
     return Grouping(search, best, len(sample), is_one_peak)
 
 
-def _search(rows: Floats, sizes: int | range | None, shapes: list[str], seed: int) -> GaussianMixtureSearch:
-    return GaussianMixtureSearch(sizes, covariance_types=shapes, random_state=seed).fit(rows)
-
-
-def _without_piles(values: Floats, seed: int) -> Floats:
-    """Give a little width to any one value that fills much of a column, as the zeros among amounts do.
-
-    A component of such rows would collapse. That leaves only the tied shape, which slices up the column.
-    """
-    widened, random = values, np.random.default_rng(seed)
-    for place, column in enumerate(values.T):
-        known = column[~np.isnan(column)]
-        distinct, counts = np.unique(known, return_counts=True)
-        second, first = np.sort(np.r_[0, counts])[-2:]
-        if len(counts) > HANDFUL and first >= max(_PILE_SHARE * len(known), _PILE_RATIO * second):
-            widened = values.copy() if widened is values else widened
-            pile = column == distinct[counts.argmax()]
-            widened[pile, place] += random.normal(0, _PILE_WIDTH * known.std(), first)
-    return widened
+def _search(
+    rows: Floats, sizes: int | range | None, shapes: list[str], **options: Any
+) -> GaussianMixtureSearch:
+    return GaussianMixtureSearch(sizes, covariance_types=shapes, **options).fit(rows)
 
 
 def _moments(mixture: GaussianMixture, shape: str) -> Moments:

@@ -12,6 +12,7 @@ from mixmargin.mixture import GaussianMixture, KMeans
 from mixmargin.parameters import check_choice, check_integer
 from mixmargin.prepare.wording import counted, share
 from mixmargin.progress import Report, silent
+from mixmargin.workflows.job import check_device
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result, python_call
 from mixmargin.workflows.summary import Grid, Picture, Section, Summary, plain_data
@@ -27,7 +28,13 @@ _PREVIEW_SIDE = 900
 
 
 def image(
-    path: PathLike, *, k: int = 6, mode: str = "segment", seed: int = 0, progress: Report = silent
+    path: PathLike,
+    *,
+    k: int = 6,
+    mode: str = "segment",
+    seed: int = 0,
+    device: str = "cpu",
+    progress: Report = silent,
 ) -> Result:
     """Group a photo's pixels into `k` mixture segments, or (``mode="quantize"``) a k-means palette.
 
@@ -36,6 +43,7 @@ def image(
     check_choice("mode", mode, ("segment", "quantize"))
     if check_integer("k", k, at_least=1) > MOST_GROUPS:
         raise ValueError(f"k must be at most {MOST_GROUPS}, got {k}")
+    check_device(device)
     progress(None, "reading")
     photo, name = read_photo(path), display_name(path)
     codes = _codes(photo.pixels)
@@ -44,7 +52,7 @@ def image(
         raise ValueError(f"{name} is wholly transparent")
 
     progress(0.2, "fitting")
-    model, palette = _fit(visible, k, mode, seed)
+    model, palette = _fit(visible, k, mode, seed, device)
     progress(0.6, "labelling")
     groups = _label(model, codes)
     sizes = np.bincount(
@@ -68,14 +76,14 @@ def _colours(codes: Integers) -> Floats:
     return ((codes[:, None] >> np.array([16, 8, 0], np.int32)) & 255).astype(np.float64)
 
 
-def _fit(visible: Integers, k: int, mode: str, seed: int) -> tuple[Any, Bytes]:
+def _fit(visible: Integers, k: int, mode: str, seed: int, device: str) -> tuple[Any, Bytes]:
     if len(visible) > _SAMPLE_SIZE:
         visible = visible[np.random.default_rng(seed).integers(len(visible), size=_SAMPLE_SIZE)]
     distinct, counts = np.unique(visible, return_counts=True)
     k = min(k, len(distinct))
-    model: Any = KMeans(k, random_state=seed)
+    model: Any = KMeans(k, random_state=seed, device=device)
     if mode == "segment" and len(distinct) > k:
-        model = GaussianMixture(k, reg_covar=_PIXEL_NOISE, random_state=seed)
+        model = GaussianMixture(k, reg_covar=_PIXEL_NOISE, random_state=seed, device=device)
     model.fit(_colours(distinct), sample_weight=counts)
     centres = model.cluster_centers_ if isinstance(model, KMeans) else model.means_
     return model, centres.round().clip(0, 255).astype(np.uint8)

@@ -1,48 +1,60 @@
 """Applying a saved model to a table of any length, one batch at a time."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier, is_regressor
 
 from mixmargin.io import ReadOptions, load, read_batches, write_table
+from mixmargin.io.folders import Files, names_many
 from mixmargin.io.libsvm_data import LABEL
 from mixmargin.io.streams import PathLike, display_name
 from mixmargin.prepare import Preparation, Table, TableModel
-from mixmargin.prepare.encoders import Category, Number
-from mixmargin.prepare.labels import MISSING, look_up
+from mixmargin.prepare.encoders import Number
 from mixmargin.prepare.model import Added, for_arrays
-from mixmargin.prepare.wording import counted, listed, share
+from mixmargin.prepare.wording import counted, listed
 from mixmargin.progress import Report, silent
-from mixmargin.workflows.scores import Scores
-from mixmargin.workflows.summary import Grid, Section, Summary, plain_data
+from mixmargin.workflows.job import check_device
+from mixmargin.workflows.many_answers import Answering
+from mixmargin.workflows.summary import Summary
+from mixmargin.workflows.tally import Tally
 
 
 def predict(
     model: Any,
-    path: PathLike,
+    path: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
     *,
     options: ReadOptions | None = None,
+    device: str | None = None,
+    scheduler: str | None = None,
     progress: Report = silent,
 ) -> Summary:
     """Apply a model, or the one saved at a path, to a file; with `output`, write the rows with the answers.
 
     A `TableModel` finds its columns by name, as does an estimator that was fitted on a data frame.
     Any other estimator takes all of the table's columns in order, or a LIBSVM file's features.
+
+    `path` may be a folder, a pattern or a list of files, and `output` then a folder too. With the address
+    of a Dask `scheduler`, its workers read the files. `device` overrules the model's own.
     """
+    check_device(device or "cpu", on_dask=scheduler is not None)
     model = model if isinstance(model, TableModel) or hasattr(model, "predict") else load(model)
-    tally = _Tally()
+    answer = partial(_answer, model if device is None else _on_device(model, device))
+    if names_many(path) or scheduler is not None or not isinstance(path, str | os.PathLike):
+        files = Files.of(path, options)
+        tally = Answering(answer, files).run(output, scheduler, progress)
+        tally.notes = files.notes + tally.notes
+        return tally.summary(files.name, is_written=output is not None)
+    tally = Tally()
 
     def answered() -> Iterator[tuple[Table, Added]]:
         for table in read_batches(path, options):
-            complete = model if isinstance(model, TableModel) else _around(model, table)
-            added = complete.apply(table) if complete.preparation.encoders else _on_features(complete, table)
-            tally.count(complete, table, added)
+            added = answer(table, tally)
             progress(None, counted(tally.n_rows, "row"))
             yield table, added
 
@@ -52,6 +64,29 @@ def predict(
     else:
         write_table(output, answered())
     return tally.summary(display_name(path), is_written=output is not None)
+
+
+def write_answers(model: TableModel, files: Files, scheduler: str | None, output: PathLike) -> None:
+    """Write the rows of many files with the model's columns added."""
+    Answering(partial(_answer, model), files).run(output, scheduler, silent)
+
+
+def _answer(model: Any, table: Table, tally: Tally) -> Added:
+    complete = model if isinstance(model, TableModel) else _around(model, table)
+    added = complete.apply(table) if complete.preparation.encoders else _on_features(complete, table)
+    tally.count(complete, table, added)
+    return added
+
+
+def _on_device(model: Any, device: str) -> Any:
+    """Return a shallow copy that predicts on the device, as do the models inside it."""
+    if isinstance(model, TableModel):
+        return replace(model, estimator=_on_device(model.estimator, device))
+    model = copy.copy(model)
+    model.device = device
+    for name in {"best_estimator_", "mixture_"} & set(vars(model)):
+        setattr(model, name, _on_device(getattr(model, name), device))
+    return model
 
 
 def _around(estimator: Any, table: Table) -> TableModel:
@@ -84,62 +119,3 @@ def _on_features(model: TableModel, table: Table) -> Added:
             estimator.n_features_in_ = rows.shape[1]
     rows.resize(len(table), estimator.n_features_in_)
     return model.answer(rows if is_svm else rows.toarray())
-
-
-@dataclass
-class _Tally:
-    """What the batches have shown so far."""
-
-    n_rows: int = 0
-    answer: str = ""
-    answers: Counter[Any] = field(default_factory=Counter)
-    unseen: Counter[str] = field(default_factory=Counter)
-    notes: tuple[str, ...] = ()
-    scores: Scores | None = None
-    strangers: int = 0
-
-    def count(self, model: TableModel, table: Table, added: Added) -> None:
-        self.n_rows, self.notes = self.n_rows + len(table), table.notes
-        self.answer, values = next(iter(added.items()))
-        if not is_regressor(model.estimator):
-            self.answers.update(values.tolist())
-        for encoder in model.preparation.encoders:
-            if isinstance(encoder, Category):
-                self.unseen += {encoder.name: encoder.count_unseen(table)}
-        if is_classifier(model.estimator) and model.target and (truth := table.find(model.target)):
-            classes = model.estimator.classes_.tolist()
-            names, places = tuple(map(str, classes)), {label: place for place, label in enumerate(classes)}
-            true = look_up(truth.spellings[0], names)[truth.spellings[1]]
-            predicted = np.array([places.get(label, MISSING) for label in values.tolist()])
-            scored = (true >= 0) & (predicted >= 0)
-            counts = Scores.of(names, true[scored], predicted[scored]).counts
-            self.scores = Scores(names, counts + (self.scores.counts if self.scores else 0))
-            self.strangers += int((true < MISSING).sum())
-
-    def summary(self, name: str, *, is_written: bool) -> Summary:
-        finding = f"Applied the model to {counted(self.n_rows, 'row')} of {name}."
-        blank = self.answers.pop(None, 0)
-        facts: dict[str, Any] = {"job": "predict", "file": name, "rows": self.n_rows, "counts": self.answers}
-        rows = [(str(label), f"{n:,}", share(n / self.n_rows)) for label, n in sorted(self.answers.items())]
-        sections = [Section("The answers", grid=Grid((self.answer, "rows", "share"), rows))] if rows else []
-        if self.scores and self.scores.n_rows:
-            finding += (
-                f" Accuracy {share(self.scores.accuracy)} on the {self.scores.n_rows:,} with a known class."
-            )
-            sections.append(Section("Against the true classes", grid=self.scores.grid()))
-            facts |= self.scores.facts()
-        if notes := [*self.notes, *([] if is_written else ["Nothing was written: pass --output FILE."])]:
-            sections.append(Section("Notes", notes))
-        cautions = [
-            f"{column} has a value that the model does not know in {counted(count, 'row')}."
-            for column, count in self.unseen.items()
-        ]
-        if self.strangers:
-            cautions.append(
-                f"Not scored, being of a class that the model never saw: {counted(self.strangers, 'row')}."
-            )
-        if blank:
-            cautions.append(
-                f"No answer is given for {counted(blank, 'row')} without any of the model's numbers."
-            )
-        return Summary(f"Predictions for {name}", finding, sections, plain_data(facts), cautions)

@@ -10,7 +10,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.prepare import Role, Table
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import figure, share
-from mixmargin.workflows.job import Measurements
+from mixmargin.workflows.measurements import Measurements
 from mixmargin.workflows.summary import Grid
 
 #: A cluster is called high or low in a column from this many standard deviations off the mean.

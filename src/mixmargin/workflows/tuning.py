@@ -88,6 +88,7 @@ class Recipe:
     probability: bool
     balanced: bool
     seed: int
+    device: str = "cpu"
 
     def tune(self, inputs: Matrix, classes: Integers) -> Tuning:
         """Cross-validate C and gamma, on a subsample if there are many rows."""
@@ -112,7 +113,8 @@ class Recipe:
     def _fixed(self) -> dict[str, Any]:
         # Without its constant, a polynomial kernel has no term below its degree.
         constant = {"coef0": 1.0} if self.kernel == "poly" else {}
-        return {"kernel": self.kernel, "class_weight": "balanced" if self.balanced else None} | constant
+        weights = "balanced" if self.balanced else None
+        return {"kernel": self.kernel, "class_weight": weights, "device": self.device} | constant
 
 
 def _mean_recall(classifier: Any, inputs: Matrix, classes: Integers) -> float:
