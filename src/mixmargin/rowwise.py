@@ -32,8 +32,9 @@ def row_by_row(method: Method) -> Method:
         check_is_fitted(self)
         check_columns(self, X, reset=False)
         model = copy.copy(self)  # A later fit must not change what a lazy result comes to.
-        for name in _LEFT_BEHIND:
-            vars(model).pop(name, None)
+        for name, value in vars(self).items():
+            if name in _LEFT_BEHIND or is_dask(value):
+                delattr(model, name)
         if is_dask(X):
             model.n_threads = 1  # The partitions are what runs side by side.
         return map_rows(partial(_call, model, method.__name__), X)
