@@ -1,6 +1,6 @@
 """Running a page of the manual as a reader would.
 
-To draw the tutorials' pictures again: ``cd docs && python ../tests/docs/manual.py``.
+To draw the pictures again: ``cd docs && python ../tests/docs/manual.py``.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from mixmargin.cli import main
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+ILLUSTRATED = [ROOT / "docs" / "pictures.md", *ROOT.glob("docs/tutorial-*.md")]
 
 
 def blocks(page):
@@ -41,5 +42,5 @@ def run(page):
 
 
 if __name__ == "__main__":
-    for tutorial in ROOT.glob("docs/tutorial-*.md"):
-        run(tutorial)
+    for page in ILLUSTRATED:
+        run(page)

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_breast_cancer, load_sample_image
 
-from tests.docs.manual import PAGES, ROOT, blocks, run
+from tests.docs.manual import ILLUSTRATED, PAGES, ROOT, blocks, run
 
 PUBLIC = ["mixmargin"] + [
     f"mixmargin.{name}" for name in ("explain", "io", "kernels", "plot", "prepare", "svm", "workflows")
@@ -50,7 +50,7 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", GUIDES, ids=name_of)
 def test_a_page_runs_as_written(page, readers_folder):
     run(page)
-    if page.name.startswith("tutorial"):
+    if page in ILLUSTRATED:
         shown = set(re.findall(r"!\[.*\]\((.*)\)", page.read_text(encoding="utf-8")))
         assert shown == {path.as_posix() for path in Path().glob("images/*")}
 
