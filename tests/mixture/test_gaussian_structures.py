@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from scipy.optimize import minimize
 from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 
 from mixmargin import GaussianMixture
+from tests.mixture import naive_mixture as naive
 from tests.mixture.naive_mixture import MCLUST_TYPES, random_rows
 
 #: mclust 6.0's BIC on iris, with the sign turned, in the order of the names.
@@ -76,3 +78,18 @@ def test_fits_have_the_structure_that_their_name_says(kind):
     assert np.allclose(shapes, 1) == (kind[1] == "I")
     assert np.allclose(C @ C[0], C[0] @ C) == (kind[2] != "V")
     assert np.allclose(C, C * np.eye(4)) == (kind[2] == "I")
+
+
+@pytest.mark.parametrize(("spread", "offset"), [(0.3, 0), (5, 0), (5, 1e7), (1e5, 0)])
+def test_a_tied_step_on_many_columns_pools_the_scatters_at_any_distance(spread, offset):
+    rng = np.random.default_rng(0)
+    weights, means, covariances = naive.random_mixture(rng, 3, 9, spread)
+    start = weights, means + offset, covariances[[0, 0, 0]]
+    X = naive.draw(rng, 200, *start)
+    model = GaussianMixture.from_parameters(*start[:2], covariances[0], "tied", max_iter=1, accelerate=False)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X)
+    counts, _, scatters = naive.moments(X - offset, np.ones(len(X)), weights, means, start[2])
+    assert_allclose(
+        model.covariances_, np.average(scatters, axis=0, weights=counts), atol=1e-9 + 1e-15 * offset
+    )

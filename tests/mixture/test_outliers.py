@@ -92,6 +92,33 @@ def test_typos_are_flagged_even_where_the_rate_allows_fewer_rows(n_rows, n_typos
     assert (flags[n_typos:] == -1).sum() <= 2
 
 
+CORRUPTIONS = {
+    "scatter": lambda X, random: random.uniform(-100, 100, X.shape),
+    "code": lambda X, _: np.where([True, False, False], 999, X),
+    "slipped units": lambda X, random: X + np.outer(random.uniform(300, 3000, len(X)), [0, 0, 1]),
+    "every scale": lambda X, random: random.choice([-1, 1], X.shape) * np.geomspace(60, 1e8, len(X))[:, None],
+}
+
+
+@pytest.mark.parametrize("corruption", CORRUPTIONS)
+@pytest.mark.parametrize(("n_bad", "sizes"), [(8, [1, 2, 3, 4]), (27, [2]), (27, [1, 2, 3, 4])])
+def test_many_gross_training_outliers_do_not_mask_each_other(corruption, n_bad, sizes):
+    X = two_groups(300, 0)
+    X[:n_bad] = CORRUPTIONS[corruption](X[:n_bad], np.random.default_rng(1))
+    model = MixtureOutlierDetector(n_components=sizes, random_state=0).fit(X)
+    for flagged in (model.held_out_scores_ < model.offset_, model.predict(X) == -1):
+        assert flagged[:n_bad].all()
+        assert flagged[n_bad:].sum() <= 4
+    assert_allclose(model.mixture_.means_, [[0] * 3, [20] * 3], atol=0.5)
+
+
+@pytest.mark.parametrize("amount", [np.ones(30), np.geomspace(100, 10_000, 30)], ids=["flag", "amount"])
+def test_a_column_that_is_seldom_used_makes_no_gross_outliers(amount):
+    X = np.column_stack([two_groups(600, 0), np.r_[amount, np.zeros(570)]])
+    model = MixtureOutlierDetector(n_components=[1, 2, 3], random_state=0).fit(X)
+    assert (model.held_out_scores_ < model.offset_).sum() <= 12
+
+
 def test_a_small_normal_group_does_not_raise_the_rate_of_false_alarms():
     def draw(n_rows, seed):
         return (

@@ -6,8 +6,9 @@ from typing import Any, Generic, cast
 
 from mixmargin.backends import MixtureData
 from mixmargin.backends.cpu.mixture import Rows
+from mixmargin.backends.cpu.mixture.pooled import PooledRows
 from mixmargin.backends.cpu.mixture.small import SmallAscent
-from mixmargin.backends.moments import Moments
+from mixmargin.backends.moments import Expectation, Moments
 from mixmargin.mixture.acceleration import accelerated_steps
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.em import EMStep, Model, P, em_steps
@@ -15,6 +16,9 @@ from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.stopping import Goal, Rule
 from mixmargin.progress import Report, silent
+
+#: From this many columns on, it pays not to sum the covariances of tied components one by one.
+_POOLED_COLUMNS = 5
 
 
 class Climb(Generic[P]):
@@ -31,7 +35,10 @@ class Climb(Generic[P]):
         self.history: list[float] = []
         #: Whether the last call of `run` ended because its rule was met.
         self.converged = False
-        self._steps: Iterator[EMStep[P]] = (accelerated_steps if accelerate else em_steps)(data, model, start)
+        self._rows = _expectation(data, model)
+        self._steps: Iterator[EMStep[P]] = (accelerated_steps if accelerate else em_steps)(
+            self._rows, model, start
+        )
         self._small = _small_ascent(data, model, start) if accelerate else None
 
     def run(self, rule: Rule, max_steps: int, report: Report = silent) -> "Climb[P]":
@@ -58,7 +65,7 @@ class Climb(Generic[P]):
             self.history += heights
         if small.is_stuck:
             mixture = self.step.updated if heights else self.mixture
-            self._small, self._steps = None, accelerated_steps(self.data, self.model, mixture)
+            self._small, self._steps = None, accelerated_steps(self._rows, self.model, mixture)
         return bool(heights)
 
     def rest(self) -> "Climb[P]":
@@ -74,6 +81,11 @@ class Climb(Generic[P]):
     def summary(self, kind: str, collapsed: bool) -> Start:
         """Return this run's line in the diagnostics."""
         return Start(kind, self.height, self.data.n_rows, len(self.history), collapsed)
+
+
+def _expectation(data: MixtureData, model: Model[Any]) -> Expectation:
+    tied = model.pooled and model.full and isinstance(data, Rows) and not data.has_gaps
+    return PooledRows(cast("Rows", data)) if tied and data.n_columns >= _POOLED_COLUMNS else data
 
 
 def _small_ascent(data: MixtureData, model: object, start: Any) -> SmallAscent | None:

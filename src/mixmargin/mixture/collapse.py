@@ -98,13 +98,12 @@ def find_collapsed(
         return np.zeros(len(covariances), bool), np.zeros(len(covariances), bool)
     # A common volume lifts a flat component off the floor by stretching it, so look at its own rows.
     stretched = structure.volume == "E" and structure.shape == "V"
-    directions = floor.count_pinned(
-        floor.lift(floor.add_ridge(moments.covariances))[0] if stretched else covariances
-    )
+    own = floor.lift(floor.add_ridge(moments.covariances))[0] if stretched else covariances
+    directions = floor.count_pinned(own[:1]).repeat(len(own)) if model.pooled else floor.count_pinned(own)
     if directions.any():
         directions -= _flat_by_right(floor, overall_covariance(mixture.as_moments()), n_rows)
     pinned = directions > 0
-    thin = _has_few_rows(model, mixture, n_rows)
+    thin = _has_few_rows(model, mixture, n_rows) & (not model.pooled)
     if thin.any():
         pooled = average(mixture.weights, covariances)
         thin[thin] = _relative(covariances[thin], pooled, floor)[0].min(axis=1) < _THIN

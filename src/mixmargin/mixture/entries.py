@@ -1,20 +1,17 @@
 """Runs of EM as entries in a contest: on how many rows they run, when they are given up, and which differ."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.collapse import Verdict, judge, pursue
-from mixmargin.mixture.em import EMStep
 from mixmargin.mixture.parameters import Mixture
-from mixmargin.mixture.stopping import Rule, near_the_top, recent_gain
+from mixmargin.mixture.stopping import near_the_top
 
 #: Log-likelihoods per row that differ by less than this are taken for the same optimum.
 TOLERANCE = 3e-4
-#: After a few steps, a run is given up if this many times its recent gain would still leave it behind.
-_HOPE, _LEAST_STEPS = 6, 5
 #: Every sample has at least this many rows for each row that it takes to define all components.
 _ROWS_EACH = 20
 _HEAT_ROWS, _SCOUT_ROWS, _FINAL_ROWS = 1000, 2000, 20_000
@@ -51,24 +48,9 @@ def sample_sizes(K: int, d: int, full: bool) -> SampleSizes:
     return SampleSizes(heat, max(heat, _SCOUT_ROWS), max(4 * heat, _FINAL_ROWS))
 
 
-def may_reach(history: Sequence[float], target: float) -> bool:
-    """Tell whether a run has any hope of a log-likelihood per row."""
-    return history[-1] + _HOPE * recent_gain(history) >= target
-
-
-def until_beaten(target: float, tolerance: float = TOLERANCE) -> Rule:
-    """Stop when a run has settled, or has no hope of a log-likelihood per row."""
-    settled = near_the_top(tolerance)
-
-    def rule(step: EMStep[Any], history: Sequence[float]) -> bool:
-        return (len(history) >= _LEAST_STEPS and not may_reach(history, target)) or settled(step, history)
-
-    return rule
-
-
 def attempt(kind: str, climb: Climb[Mixture], max_steps: int, rival: Verdict | None = None) -> Entry:
     """Run a climb until it has roughly settled, or has no hope of passing a rival."""
-    rule = until_beaten(rival.merit if rival and rival.credible else -np.inf)
+    rule = near_the_top(TOLERANCE, rival.merit if rival and rival.credible else -np.inf)
     return Entry(kind, climb, judge(pursue(climb, rule, max_steps)))
 
 

@@ -84,9 +84,9 @@ class Floor:
             if not covariances.min() > 0:
                 raise ValueError(_ILL_DEFINED)
             return covariances, 1 / np.sqrt(covariances)
-        whiteners, low = whiten(covariances, self.variances)
+        covariances = covariances.copy()
+        whiteners, low = whiten(covariances, self.variances, raise_flat=True)
         if low:
-            covariances = covariances.copy()
             covariances[low], whiteners[low] = _lift_eigenvalues(covariances[low], self.variances)
         return covariances, whiteners
 

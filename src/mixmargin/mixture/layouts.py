@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats
 from mixmargin.backends import whiten
+from mixmargin.backends.kinds import to_host
 from mixmargin.backends.moments import as_matrices, diagonals
 from mixmargin.mixture.structures import Structure
 
@@ -47,6 +48,7 @@ def check_shape(array: Floats, shape: tuple[int, ...], name: str) -> None:
 
 def check_values(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Floats:
     """Return a float64 copy of finite values."""
+    values = to_host(values)
     array = np.array(values, order="C")
     if array.dtype != np.float64 or not np.isfinite(array).all():
         array = check_array(

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
@@ -57,14 +56,20 @@ def rearrange(
 ) -> Moments:
     """Return the mixture's moments, with a pair merged and a component replaced by its halves."""
     whole, K = mixture.as_moments(), len(mixture.weights)
-    parts = [whole.take([k for k in range(K) if k not in merge and not (split and k == split[1])])]
+    parts = [
+        whole.take(np.array([k for k in range(K) if k not in merge and not (split and k == split[1])], int))
+    ]
     if merge:
-        parts.append(whole.take([merge[0]]).merge(whole.take([merge[1]])))
+        parts.append(_one(whole, merge[0]).merge(_one(whole, merge[1])))
     if split:
         (halves, _), k = split
-        counts, means, covariances = halves.take([k, K + k])[:3]
-        parts.append(Moments(counts * (mixture.weights[k] / counts.sum()), means, covariances))
+        counts, means, covariances = halves.counts[k::K], halves.means[k::K], halves.covariances[k::K]
+        parts.append(Moments(counts * (mixture.weights[k] / (counts[0] + counts[1])), means, covariances))
     return join(*parts)
+
+
+def _one(moments: Moments, k: int) -> Moments:
+    return Moments(moments.counts[k : k + 1], moments.means[k : k + 1], moments.covariances[k : k + 1])
 
 
 def best_first(mixture: Mixture, merges: Merges, splits: Splits, odds: float) -> Iterator[Moments]:
@@ -132,16 +137,17 @@ def _halve_by_column(sample: Sample, mixture: Mixture, signs: Floats) -> Moments
     moments = temper(sample.data.expected_moments(mixture.gaussians, full=full), sample.data.n_rows)
     labels = sample.data.scores(mixture.gaussians).labels
     widths = np.sqrt(np.maximum(diagonals(moments.covariances), 1e-300))
-    Z = np.nan_to_num(np.clip((sample.X - moments.means[labels]) / widths[labels], -1e3, 1e3), copy=False)
-    members, squares = csr_array((sample.weights, (labels, np.arange(len(Z)))), shape=(K, len(Z))), Z * Z
-    count, second = members.sum(axis=1)[:, None], members @ squares
-    third, fourth = members @ (squares * Z), members @ (squares * squares)
+    Z = np.clip((sample.X - moments.means[labels]) / widths[labels], -1e3, 1e3)
+    Z[np.isnan(Z)] = 0
+    cells, squares = (labels[:, None] * Z.shape[1] + np.arange(Z.shape[1])).ravel(), Z * Z
+    weighted, count = squares * sample.weights[:, None], np.bincount(labels, sample.weights, K)[:, None]
+    second, third, fourth = (
+        np.bincount(cells, powers.ravel(), widths.size).reshape(widths.shape)
+        for powers in (weighted, weighted * Z, weighted * squares)
+    )
     with np.errstate(all="ignore"):
         measure = count * (fourth - third * third / second) / (second * second)
-    columns, components = (
-        np.nan_to_num(measure, nan=np.inf).clip(0, 1e9).round(6).argmin(axis=1),
-        np.arange(K),
-    )
+    columns, components = np.fmin(measure, 1e9).clip(0).round(6).argmin(axis=1), np.arange(K)
     if full:
         shifts = moments.covariances[components, columns] / widths[components, columns, None]
     else:

@@ -6,7 +6,8 @@ prediction (Vovk 2015): each training row is scored by a mixture that never saw 
 
 Training rows hold outliers too, and two kinds are kept out of the mixture. A *rare group* has won a
 component of its own, in which its rows would vouch for each other. It may yet be normal, so it counts
-towards the rate. A *stray* is one of a few rows that score far below all others, and does not count.
+towards the rate. A *stray* scores far below all others, and does not count; `contamination` finds those
+that mask each other.
 """
 
 import math
@@ -21,12 +22,17 @@ from sklearn.utils.validation import check_is_fitted
 from mixmargin.arrays import Booleans, Floats, Integers, MatrixLike
 from mixmargin.backends import Parts, open_device
 from mixmargin.backends.kinds import is_dask, to_host
-from mixmargin.backends.moments import as_matrices
+from mixmargin.mixture.contamination import (
+    gross_outliers,
+    in_smallest_components,
+    strays_among,
+    with_every_column,
+)
 from mixmargin.mixture.gaussian import GaussianMixture
-from mixmargin.mixture.layouts import from_public
-from mixmargin.mixture.reasons import Density, Reason
+from mixmargin.mixture.layouts import to_public
+from mixmargin.mixture.reasons import Reason, density_of, row_scores
 from mixmargin.mixture.search import GaussianMixtureSearch
-from mixmargin.mixture.strays import HANDFUL, beyond_a_gap
+from mixmargin.mixture.strays import HANDFUL
 from mixmargin.parameters import check_real, check_seed
 from mixmargin.progress import progress_bar
 from mixmargin.rowwise import row_by_row
@@ -38,11 +44,10 @@ _FOLDS_FOR_FEW, _FOLDS_FOR_MANY, _MANY_ROWS = 10, 5, 2000
 _RARE_RATES = 2.0
 #: Neither kind of outlier makes up more than this share of the rows.
 _MOST_SET_ASIDE = 0.1
-#: A stray lies this many times further below the median score than the next row. Even where that
-#: distance has no finite mean, this costs less than half a normal row on average.
-_STRAY_GAP = 4.0
 #: A gross outlier can hide lesser ones, which show once it is gone.
 _ROUNDS = 3
+#: A mixture of more components than this is refitted without the outliers, and not searched for again.
+_MANY_COMPONENTS = 9
 #: Of a Dask collection, so many rows are drawn to learn from.
 _DRAWN_ROWS = 200_000
 
@@ -107,19 +112,27 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         }
         most = int(_MOST_SET_ASIDE * len(rows))
         most_rare = min(max(_RARE_RATES * rate * len(rows), HANDFUL), most)
-        usual, rare = np.ones(len(rows), bool), np.zeros(len(rows), bool)
-        for _ in range(_ROUNDS):
-            mixture = self._choose(rows, usual, options)
+        mixture = self._choose(rows, np.ones(len(rows), bool), None, options)
+        gross, rare = gross_outliers(mixture, rows, most), np.zeros(len(rows), bool)
+        usual = ~gross
+        for attempt in range(_ROUNDS):
+            if attempt or gross.any():
+                mixture = self._choose(rows, usual, mixture, options)
             if not rare.any():
-                rare[usual] = _in_smallest_components(mixture, rows[usual], most_rare)
+                rare[usual] = in_smallest_components(mixture.predict(rows[usual]), most_rare)
                 if rare.any():
                     usual &= ~rare
-                    mixture = self._choose(rows, usual, options)
+                    mixture = self._choose(rows, usual, mixture, options)
             scores = self._held_out_scores(rows, usual, mixture, random, options)
-            strays = beyond_a_gap(1 + np.median(scores) - scores, min(HANDFUL, most), _STRAY_GAP)
-            if not (strays & usual).any():
+            strays = strays_among(scores, min(HANDFUL, most))
+            if gross.any():  # They were found by a mixture that had seen the other rows, unlike these scores.
+                strays |= gross & strays_among(
+                    np.where(rare, np.nan, scores), min(gross.sum() + HANDFUL, most)
+                )
+            revised = (usual | gross) & ~strays
+            if np.array_equal(revised, usual):
                 break
-            usual &= ~strays
+            usual, gross = revised, gross & strays
         self.mixture_, self.held_out_scores_ = mixture, scores
         self.offset_ = _threshold(scores[~strays], rate)
         return self
@@ -128,7 +141,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return each row's log density or, if cells are missing, the one it can expect. Low is unusual."""
         rows = self._check_new_rows(X)
-        return _scores(self.mixture_, rows)
+        return row_scores(self.mixture_, rows)
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """Return each row's score less `offset_`, which is negative for an outlier."""
@@ -146,10 +159,10 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         ``column``, ``observed``, ``expected`` and ``spread``.
         """
         rows = self._check_new_rows(X)
-        flagged = np.flatnonzero(~(_scores(self.mixture_, rows) >= self.offset_))
+        flagged = np.flatnonzero(~(row_scores(self.mixture_, rows) >= self.offset_))
         names = list(getattr(self, "feature_names_in_", range(rows.shape[1])))
         explanations: list[list[Reason]] = [[] for _ in rows]
-        found = _density(self.mixture_).reasons(rows[flagged].astype(np.float64), self.offset_)
+        found = density_of(self.mixture_).reasons(rows[flagged].astype(np.float64), self.offset_)
         for row, reasons in zip(flagged, found, strict=True):
             explanations[row] = [reason._replace(column=names[int(reason.column)]) for reason in reasons]
         return explanations
@@ -164,11 +177,24 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         check_is_fitted(self, "offset_")
         return to_host(check_rows(self, X, reset=False, allow_nan=True))
 
-    def _choose(self, rows: Floats, usual: Booleans, options: dict[str, Any]) -> GaussianMixture:
+    def _choose(
+        self, rows: Floats, usual: Booleans, earlier: GaussianMixture | None, options: dict[str, Any]
+    ) -> GaussianMixture:
+        """Search for the mixture of the usual rows or, if an earlier one was long sought, refit that."""
+        training = with_every_column(rows, usual)
+        if earlier and self.n_components is None:
+            kept = np.unique(earlier.predict(training))
+            if len(kept) > _MANY_COMPONENTS:
+                weights, means, covariances, _ = earlier._mixture().take(kept)
+                kind = earlier.covariance_type
+                start = weights / weights.sum(), means, to_public(covariances, kind), kind
+                refitted = GaussianMixture.from_parameters(*start, **options).fit(training)
+                if not refitted.diagnostics_.collapsed:
+                    return refitted.set_params(weights_init=None, means_init=None, precisions_init=None)
         search = GaussianMixtureSearch(
             self.n_components, covariance_types=self.covariance_types, verbose=self.verbose, **options
         )
-        return search.fit(_with_every_column(rows, usual)).best_estimator_
+        return search.fit(training).best_estimator_
 
     def _held_out_scores(
         self,
@@ -185,40 +211,11 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         with progress_bar("Held-out scores", shown=self.verbose) as report:
             for fold in range(n_folds):
                 report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
-                training = _with_every_column(rows, usual & (folds != fold))
+                training = with_every_column(rows, usual & (folds != fold))
                 size = min(chosen.n_components, len(training))
                 mixture = GaussianMixture(size, covariance_type=chosen.covariance_type, **options)
-                scores[folds == fold] = _scores(mixture.fit(training), rows[folds == fold])
+                scores[folds == fold] = row_scores(mixture.fit(training), rows[folds == fold])
         return scores
-
-
-def _with_every_column(rows: Floats, kept: Booleans) -> Floats:
-    """Return the kept rows, and the few others without which a column would be empty."""
-    present = ~np.isnan(rows)
-    needed: Floats = rows[kept | present[:, ~present[kept].any(axis=0)].any(axis=1)]
-    return needed
-
-
-def _in_smallest_components(mixture: GaussianMixture, rows: Floats, most: float) -> Booleans:
-    """Tell which rows belong to the smallest components that together hold at most `most` rows."""
-    owners = mixture.predict(rows)
-    sizes = np.bincount(owners)
-    order = np.argsort(sizes, kind="stable")
-    return np.isin(owners, order[np.cumsum(sizes[order]) <= most])
-
-
-def _density(mixture: GaussianMixture) -> Density:
-    covariances = from_public(
-        mixture.covariances_, "covariances_", mixture.covariance_type, *mixture.means_.shape
-    )
-    return Density(mixture.weights_, mixture.means_, as_matrices(covariances))
-
-
-def _scores(mixture: GaussianMixture, rows: Floats) -> Floats:
-    scores = mixture.score_samples(rows).astype(np.float64)
-    if (gapped := np.isnan(rows).any(axis=1)).any():
-        scores[gapped] = _density(mixture).scores(rows[gapped])
-    return scores
 
 
 def _threshold(scores: Floats, rate: float) -> float:

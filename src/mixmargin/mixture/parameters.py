@@ -55,9 +55,8 @@ def join(*parts: Moments) -> Moments:
 
 def average(shares: Floats, values: Floats) -> Floats:
     """Return the weighted average over components, keeping their axis."""
-    return ((shares / np.add.reduce(shares)).dot(values.reshape(len(values), -1))).reshape(
-        1, *values.shape[1:]
-    )
+    flat = (shares / sum(shares.tolist())).dot(values.reshape(len(values), -1))
+    return flat.reshape(1, *values.shape[1:])
 
 
 def overall_covariance(moments: Moments) -> Floats:

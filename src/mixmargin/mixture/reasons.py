@@ -5,7 +5,6 @@ entropy of the missing ones given those: the score that the whole row can expect
 serves all rows, in any units.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,11 +12,13 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from mixmargin.arrays import Booleans, Floats, Integers
+from mixmargin.backends.moments import LOG_2PI, as_matrices
+from mixmargin.mixture.gaussian import GaussianMixture
+from mixmargin.mixture.layouts import from_public
 
 #: An explanation longer than this is none.
 MOST_COLUMNS = 5
 
-_LOG_2PI = math.log(2 * math.pi)
 #: Rows x K x d that are held at once.
 _BLOCK_ENTRIES = 1 << 20
 
@@ -102,10 +103,10 @@ class Density:
         slopes = z @ precisions
         log_widths = np.log(self._widths)
         constants = (
-            self._log_weights - log_widths[:, seen].sum(axis=1) - (log_dets + seen.sum() * _LOG_2PI) / 2
+            self._log_weights - log_widths[:, seen].sum(axis=1) - (log_dets + seen.sum() * LOG_2PI) / 2
         )
         entropies = log_widths[:, ~seen].sum(axis=1)
-        entropies += (self._log_dets - log_dets + (~seen).sum() * (_LOG_2PI + 1)) / 2
+        entropies += (self._log_dets - log_dets + (~seen).sum() * (LOG_2PI + 1)) / 2
         return _View(constants[:, None] - np.vecdot(z, slopes) / 2, entropies, slopes, precisions)
 
     def _most_surprising(self, X: Floats, seen: Booleans) -> Integers:
@@ -126,6 +127,21 @@ class Density:
         unexplained = np.maximum(1 - (links * (view.precisions @ links)).sum(axis=1), 0)
         likeliest = view.log_joints.argmax(axis=0)
         return means[likeliest, np.arange(len(X))], (self._widths * np.sqrt(unexplained))[likeliest]
+
+
+def density_of(mixture: GaussianMixture) -> Density:
+    """Return a fitted mixture's density."""
+    shape = mixture.means_.shape
+    covariances = from_public(mixture.covariances_, "covariances_", mixture.covariance_type, *shape)
+    return Density(mixture.weights_, mixture.means_, as_matrices(covariances))
+
+
+def row_scores(mixture: GaussianMixture, rows: Floats) -> Floats:
+    """Return each row's score under a fitted mixture."""
+    scores = mixture.score_samples(rows).astype(np.float64)
+    if (gapped := np.isnan(rows).any(axis=1)).any():
+        scores[gapped] = density_of(mixture).scores(rows[gapped])
+    return scores
 
 
 class _View(NamedTuple):

@@ -64,10 +64,16 @@ def temper(moments: Moments, n_rows: int) -> Moments:
     counts, means, covariances = moments[:3]
     row = counts.sum() / n_rows
     own = per_component(counts / (counts + row), covariances)
-    pooled, overall = average(counts, covariances), overall_covariance(moments)
-    if pooled.ndim == 2:
-        pooled = np.where(pooled > 0, pooled, overall)
+    pooled = average(counts, covariances)
+    if pooled.ndim == 2 and not pooled.min() > 0:
+        pooled = np.where(pooled > 0, pooled, overall_covariance(moments))
     return Moments(np.maximum(counts, row / 2), means, own * covariances + (1 - own) * pooled)
+
+
+def _centred(sample: Sample, origin: Floats) -> Floats:
+    """Return the rows about the origin, with missing cells on it."""
+    offsets = sample.X - origin
+    return np.nan_to_num(offsets, copy=False) if sample.data.has_gaps else offsets
 
 
 class Seeder:
@@ -75,7 +81,7 @@ class Seeder:
 
     def __init__(self, space: Workspace, sample: Sample, metric: Floats) -> None:
         self._origin, self._signs, self.metric = space.data.column_moments()[0], space.signs, metric
-        centred = np.nan_to_num(sample.X - self._origin, copy=False)
+        centred = _centred(sample, self._origin)
         Z = centred * metric if metric.ndim == 1 else centred @ metric.T
         self._rows: ClusterSample = cluster_sample(Z * self._signs, sample.weights, sample.team)
 
@@ -93,7 +99,7 @@ class Seeder:
 
 def sphering(sample: Sample, origin: Floats, scales: Floats) -> Floats:
     """Return the lower triangular metric in which the rows are uncorrelated."""
-    Z = np.nan_to_num((sample.X - origin) / scales, copy=False)
+    Z = _centred(sample, origin) / scales
     correlations = Z.T * (sample.weights / sample.weights.sum()) @ Z
     return np.linalg.inv(np.linalg.cholesky(correlations + _LEAST_EIGENVALUE * np.eye(len(scales)))) / scales
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from mixmargin.backends import MixtureData
 from mixmargin.backends.cpu.mixture.gains import has_arrived
-from mixmargin.backends.cpu.mixture.gains import recent_gain as recent_gain
 from mixmargin.backends.moments import diagonals, outer_squares
 from mixmargin.mixture.em import EMStep
 

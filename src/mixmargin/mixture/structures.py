@@ -10,13 +10,13 @@ Five structures (VEI, VEE, VEV, EVE, VVE) have no closed form. They improve on t
 by a few sweeps of exact partial minimisation, which is all that EM needs to stay monotone.
 """
 
-from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends import rotate_to_common_axes
-from mixmargin.backends.moments import diagonals, per_component
+from mixmargin.backends.cpu.mixture.shapes import equalise_shapes, equalise_volumes, rotate_to_common_axes
+from mixmargin.backends.moments import diagonals
 from mixmargin.mixture.parameters import average
 
 MCLUST_NAMES = (
@@ -30,8 +30,7 @@ _WARM_SWEEPS, _COLD_SWEEPS = 2, 10
 _EPSILON, _TINY = 2.0**-52, 1e-300
 
 
-@dataclass(frozen=True)
-class Structure:
+class Structure(NamedTuple):
     """Which of volume, shape and orientation are equal ("E"), vary ("V") or are the identity ("I")."""
 
     volume: str
@@ -65,8 +64,9 @@ class Structure:
 
     def distance(self, other: "Structure") -> int:
         """Return how many steps along I, E, V lead from one structure's letters to the other's."""
-        letters = zip(astuple(self), astuple(other), strict=True)
-        return sum(abs("IEV".index(ours) - "IEV".index(theirs)) for ours, theirs in letters)
+        return sum(
+            abs("IEV".index(ours) - "IEV".index(theirs)) for ours, theirs in zip(self, other, strict=True)
+        )
 
     def count_parameters(self, K: int, d: int) -> int:
         """Return the number of free parameters in K covariances."""
@@ -101,21 +101,17 @@ class Structure:
         """Impose the volume and the shape on matrices, or on their spreads along given axes."""
         if self.volume == self.shape:
             return scatters if self.shape == "V" else average(counts, scatters)
+        K, d = scatters.shape[:2]
+        covariances, layout = np.empty(scatters.shape), (K, -1, d)
+        arrays = np.array(counts), np.array(scatters, order="C").reshape(layout)
         if self.volume == "E":
-            volumes = _volumes(scatters)
-            return scatters * per_component(average(counts, volumes) / volumes, scatters)
-        volumes = np.ones(len(counts)) if previous is None else _volumes(previous)
-        for _ in range(sweeps):
-            shape = average(counts / volumes, scatters)
-            inverse = 1 / shape if shape.ndim == 2 else np.linalg.inv(shape)
-            volumes = scatters.reshape(len(counts), -1) @ inverse.ravel() / scatters.shape[1]
-        return per_component(volumes, scatters) * shape
-
-
-def _volumes(matrices: Floats) -> Floats:
-    """Return the d-th roots of the determinants."""
-    log_dets = np.log(matrices).sum(axis=1) if matrices.ndim == 2 else np.linalg.slogdet(matrices)[1]
-    return np.exp(log_dets / matrices.shape[1])
+            equalise_volumes(*arrays, covariances.reshape(layout))
+        else:
+            before = (
+                np.empty((0, 1, d)) if previous is None else np.array(previous, order="C").reshape(layout)
+            )
+            equalise_shapes(*arrays, before, sweeps, covariances.reshape(layout))
+        return covariances
 
 
 def _common_axes(covariances: Floats) -> Floats:

@@ -30,13 +30,16 @@ _LAPACK_ABOVE = 200
 RESOLUTION = 1e-12
 
 
-def whiten(covariances: Floats, floor: Floats) -> tuple[Floats, list[int]]:
+def whiten(covariances: Floats, floor: Floats, *, raise_flat: bool = False) -> tuple[Floats, list[int]]:
     """Return the inverse Cholesky factors of (K, d, d) covariances, and the components to distrust.
 
-    Those not listed are sure to exceed ``diag(floor)`` and to be resolved: trace(F C^-1) < 1 shows C > F.
-    A matrix that is not positive definite gets a factor with NaN.
+    Those not listed are sure to reach ``diag(floor)`` and to be resolved: trace(F C^-1) < 1 shows C > F.
+    A matrix that is not positive definite gets a factor with NaN. With `raise_flat`, the covariances
+    first go through `raise_flat_columns`, in place.
     """
     whiteners, strains = np.empty(covariances.shape), np.empty(len(covariances))
+    if raise_flat:
+        raise_flat_columns(covariances, floor)
     if covariances.shape[1] <= _LAPACK_ABOVE:
         invert_factors(covariances, whiteners)
     else:
@@ -102,6 +105,19 @@ def invert_factors(covariances: Floats, W: Floats) -> None:
 
 
 @compiled
+def raise_flat_columns(covariances: Floats, floor: Floats) -> None:
+    """Set each variance that is nothing beside the floor to the floor, and its covariances to zero."""
+    keep_compact()
+    K, d, _ = covariances.shape
+    for k in range(K):
+        for j in range(d):
+            if abs(covariances[k, j, j]) < RESOLUTION * floor[j]:
+                for i in range(d):
+                    covariances[k, i, j] = covariances[k, j, i] = 0.0
+                covariances[k, j, j] = floor[j]
+
+
+@compiled
 def count_strained(covariances: Floats, W: Floats, floor: Floats, strains: Floats) -> int:
     """Fill in each covariance's trace(F C^-1), and count those that are not below 1."""
     keep_compact()
@@ -115,7 +131,9 @@ def count_strained(covariances: Floats, W: Floats, floor: Floats, strains: Float
                 precisions[j] += W[k, i, j] * W[k, i, j]
         for j in range(d):
             least = RESOLUTION * covariances[k, j, j]
-            strain += precisions[j] * (floor[j] if floor[j] > least else least)
+            # A column that rests on the floor and is independent of the others strains nothing.
+            alone = covariances[k, j, j] == floor[j] and precisions[j] * floor[j] < 1 + 1e-14
+            strain += 0.0 if alone else precisions[j] * (floor[j] if floor[j] > least else least)
         strains[k] = strain
         strained += not strain < 1
     return strained

@@ -30,33 +30,3 @@ def centre_sums(
                 covariance = (sums[k, 2 + i, j] - step * sums[k, 1, j]) / count
                 covariances[k, i, j] = covariances[k, j, i] = covariance
     return finite
-
-
-@compiled
-def rotate_to_common_axes(rotated: Floats, axes: Floats, pulls: Floats) -> None:
-    """Turn `axes` D so as to lower sum_k sum_j pulls[k, j] (D' S_k D)[j, j]; `rotated` holds D' S_k D.
-
-    One sweep of plane rotations, each by the best angle (Flury and Gautschi 1986). Both arrays change.
-    """
-    K, d, _ = rotated.shape
-    for p in range(d):
-        for q in range(p):
-            # As a function of the angle t, the sum is a constant plus along cos 2t + across sin 2t.
-            along = across = 0.0
-            for k in range(K):
-                contrast = pulls[k, p] - pulls[k, q]
-                along += contrast * 0.5 * (rotated[k, p, p] - rotated[k, q, q])
-                across += contrast * rotated[k, p, q]
-            if across == 0 and along <= 0:
-                continue
-            angle = 0.5 * math.atan2(-across, -along)
-            c, s = math.cos(angle), math.sin(angle)
-            for j in range(d):
-                axes[j, p], axes[j, q] = c * axes[j, p] + s * axes[j, q], c * axes[j, q] - s * axes[j, p]
-            for k in range(K):
-                for j in range(d):
-                    a, b = rotated[k, j, p], rotated[k, j, q]
-                    rotated[k, j, p], rotated[k, j, q] = c * a + s * b, c * b - s * a
-                for j in range(d):
-                    a, b = rotated[k, p, j], rotated[k, q, j]
-                    rotated[k, p, j], rotated[k, q, j] = c * a + s * b, c * b - s * a

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -77,7 +78,7 @@ class Rows:
             entropies = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
             return sums, float(weights @ log_densities), float(weights @ entropies)
 
-        parts = self._map(sum_rows, sum_gapped, K, full or whiteners.ndim == 3)
+        parts = self._map(sum_rows, sum_gapped, whiteners, full)
         sums, likelihood, entropy = next(parts)
         for more, more_likelihood, more_entropy in parts:
             sums += more
@@ -120,7 +121,7 @@ class Rows:
             log_densities, shares = self._expect_gapped(rows, gaussians)
             put(rows, Scores(log_densities, shares.argmax(axis=1), shares.max(axis=1), shares))
 
-        list(self._map(score, score_gapped, K, whiteners.ndim == 3))
+        list(self._map(score, score_gapped, whiteners, False))
         return scores
 
     def totals(self, gaussians: Gaussians) -> tuple[float, float]:
@@ -142,7 +143,7 @@ class Rows:
             self._expect_gapped(rows, gaussians, imputed=block)
             result[rows] = block
 
-        list(self._map(lambda _: None, fill, len(gaussians.means), gaussians.whiteners.ndim == 3))
+        list(self._map(lambda _: None, fill, gaussians.whiteners, False))
         return result
 
     def column_moments(self) -> tuple[Floats, Floats]:
@@ -152,6 +153,11 @@ class Rows:
             origin = np.nan_to_num(np.fmax.reduce(self._X[:: self.n_rows // 16 + 1]).astype(np.float64))
             self._columns = self._columns_about(self._columns_about(origin)[0])
         return self._columns
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The weighted covariance of complete rows."""
+        return self.expected_moments(_flat(self.column_moments()[0]), full=True).covariances[0]
 
     def sample(self, size: int) -> tuple[Floats, Floats]:
         """Return at most `size` rows, with weights that make them stand for all."""
@@ -178,8 +184,7 @@ class Rows:
 
     def _columns_about(self, origin: Floats) -> tuple[Floats, Floats]:
         if self._complete is None:
-            flat = Gaussians(np.zeros(1), origin[None].copy(), np.zeros((1, self.n_columns)))
-            moments = self.expected_moments(flat, full=False)
+            moments = self.expected_moments(_flat(origin), full=False)
             return moments.means[0], moments.covariances[0]
         sums = np.zeros((3, self.n_columns))
         for rows in spans(self.n_rows, max(1, _TASK_CELLS // self.n_columns)):
@@ -214,12 +219,20 @@ class Rows:
         self,
         on_complete: Callable[[slice | Integers], Result],
         on_gapped: Callable[[Integers], Result],
-        K: int,
+        whiteners: Floats,
         full: bool,
     ) -> Iterator[Result]:
         """Run a task on each piece of the rows. The pieces and their order depend on the sizes alone."""
-        d = self.n_columns
-        work = _row_work(K, d, full)
+        K, d = whiteners.shape[:2]
+        if (
+            whiteners.ndim == 3
+            and d >= BLOCK
+            and not (full or self.has_gaps)
+            and (whiteners[0] == whiteners[-1]).all()
+        ):
+            work = _row_work(K, d, False) + d * d // 2  # The rows are whitened once.
+        else:
+            work = _row_work(K, d, full or whiteners.ndim == 3)
         if self._complete is None:
             if self.n_rows * work < 2 * _LEAST_WORK:
                 self._team.checkpoint()
@@ -234,6 +247,11 @@ class Rows:
         """Hold only a few results per thread at a time, since each has K d^2 numbers."""
         for wave in spans(len(pieces), _TASKS * self._team.size):
             yield from self._team.map(task, pieces[wave])
+
+
+def _flat(origin: Floats) -> Gaussians:
+    """Return one component that takes all rows, and their moments about `origin`."""
+    return Gaussians(np.zeros(1), origin[None].copy(), np.zeros((1, len(origin))))
 
 
 def _row_work(K: int, d: int, full: bool) -> int:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.mixture.factors import count_strained, invert_factors
+from mixmargin.backends.cpu.mixture.factors import count_strained, invert_factors, raise_flat_columns
 from mixmargin.backends.cpu.mixture.gains import has_arrived
 from mixmargin.backends.cpu.mixture.matrices import centre_sums
 from mixmargin.backends.cpu.mixture.rows import Block
@@ -149,6 +149,7 @@ def _maximize(record: Floats, sizes: Sizes, spherical: bool, ridge: float, floor
                 C[0, i, j] = counts[k] * C[k, i, j] + (C[0, i, j] if k else 0.0)
 
     if depth > 1:
+        raise_flat_columns(C[:distinct], floor)
         invert_factors(C[:distinct], W)
         sound = count_strained(C[:distinct], W, floor, log_peaks) == 0
     else:
