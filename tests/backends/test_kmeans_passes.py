@@ -1,4 +1,4 @@
-"""The contract of `mixmargin.backends.clustering`, against the obvious NumPy."""
+"""The contract of `mixmargin.backends.clustering`, against the obvious NumPy. `tests/cuda` runs it too."""
 
 import numpy as np
 import pytest
@@ -14,8 +14,9 @@ every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 SEEDS = st.integers(0, 10_000)
 
 
-def rows_of(X, weights=None):
-    return cluster_rows(X, weights, Team(1))
+@pytest.fixture(scope="module")
+def rows_of():
+    return lambda X, weights=None: cluster_rows(X, weights, Team(1))
 
 
 def naive_distances(X, centres):
@@ -47,7 +48,7 @@ def assert_assigns(partition, X, weights, centres):
 
 @every_form
 @given(SEEDS)
-def test_assignments_follow_wandering_centres(form, seed):
+def test_assignments_follow_wandering_centres(rows_of, form, seed):
     X, weights, centres, random = problem(seed)
     partition, before = rows_of(form(X), weights).partition(), -1
     for stride in (0, 0.01, 0.01, 1, 0, 0.1, 0.001):
@@ -62,7 +63,7 @@ def test_assignments_follow_wandering_centres(form, seed):
 
 
 @pytest.mark.parametrize("d", [2, 9])
-def test_restless_rows_are_labelled_exactly_by_partitions_at_any_scale(d):
+def test_restless_rows_are_labelled_exactly_by_partitions_at_any_scale(rows_of, d):
     """Such rows are swept from kept tiles, which later partitions with other centres find in place."""
     random = np.random.default_rng(d)
     X = random.integers(-9, 9, size=(70_001 if d == 2 else 1001, d)).astype(float)  # Many ties.
@@ -77,7 +78,7 @@ def test_restless_rows_are_labelled_exactly_by_partitions_at_any_scale(d):
 
 @every_form
 @given(SEEDS)
-def test_distances_and_nearest_centres(form, seed):
+def test_distances_and_nearest_centres(rows_of, form, seed):
     X, _, centres, _ = problem(seed)
     out = np.empty((len(X), len(centres)))
     rows_of(form(X)).squared_distances(centres, out)
@@ -86,7 +87,7 @@ def test_distances_and_nearest_centres(form, seed):
 
 
 @given(SEEDS)
-def test_clusters_of_two_halves_add_up_to_those_of_the_whole(seed):
+def test_clusters_of_two_halves_add_up_to_those_of_the_whole(rows_of, seed):
     X, _, centres, _ = problem(seed)
     halves = rows_of(X).partition().assign(centres) + rows_of(X[::-1] + 1).partition().assign(centres)
     whole = rows_of(np.vstack([X, X + 1])).partition().assign(centres)
@@ -96,7 +97,7 @@ def test_clusters_of_two_halves_add_up_to_those_of_the_whole(seed):
 
 @pytest.mark.parametrize("d", [1, 3, 50])
 @pytest.mark.parametrize("scale", [1e-120, 1e-30, 1, 1e30, 1e120])
-def test_rows_a_hair_from_a_border_fall_on_their_own_side(d, scale):
+def test_rows_a_hair_from_a_border_fall_on_their_own_side(rows_of, d, scale):
     random = np.random.default_rng(d)
     centres = random.normal(size=(2, d)) * scale
     hairs = random.choice([-1, 1], 500) * 10 ** random.uniform(-12, -3, 500)
@@ -105,12 +106,12 @@ def test_rows_a_hair_from_a_border_fall_on_their_own_side(d, scale):
 
 
 @every_form
-def test_ties_go_to_the_first_centre(form):
+def test_ties_go_to_the_first_centre(rows_of, form):
     X = np.array([[1.0, 0], [3, 0], [2, 5]])
     assert_array_equal(rows_of(form(X)).nearest(np.array([[4.0, 0], [2, 0], [0, 0], [2, 0]])), [1, 0, 1])
 
 
-def test_sparse_distances_beside_a_huge_column_count_the_columns_that_are_not_stored():
+def test_sparse_distances_beside_a_huge_column_count_the_columns_that_are_not_stored(rows_of):
     X, points = (
         np.array([[1e9, 0, 2, 0], [1e9 + 1, 0, 0, 0]]),
         np.array([[1e9, 0.1, 1, 0.3], [1e9 + 1, 0, 0, 0]]),
@@ -121,14 +122,14 @@ def test_sparse_distances_beside_a_huge_column_count_the_columns_that_are_not_st
 
 
 @pytest.mark.parametrize("far", [1e9, 1e20, 1e100])
-def test_a_far_row_that_passes_through_a_cluster_leaves_no_trace(far):
+def test_a_far_row_that_passes_through_a_cluster_leaves_no_trace(rows_of, far):
     X = np.vstack([np.random.default_rng(0).normal(size=(200, 3)), np.full(3, far)])
     partition = rows_of(X).partition()
     for centres in (X[:3], X[[0, 1, -1]], X[[2, 3, -1]]):
         assert_assigns(partition, X, None, centres)
 
 
-def test_a_heavy_row_that_passes_through_a_cluster_leaves_no_trace():
+def test_a_heavy_row_that_passes_through_a_cluster_leaves_no_trace(rows_of):
     X, weights = np.array([[0.0], [1], [5], [10]]), np.array([0.1, 0.2, 1e18, 0.3])
     partition = rows_of(X, weights).partition()
     partition.assign(np.array([[1.0], [10]]))
@@ -149,7 +150,7 @@ def test_tasks_on_many_threads_give_the_bits_of_one_thread(form):
 
 
 @every_form
-def test_the_farthest_rows_are_distinct_and_have_weight(form):
+def test_the_farthest_rows_are_distinct_and_have_weight(rows_of, form):
     X = np.array([[0.0], [9], [9], [50], [9], [-7], [20], [21]])
     rows = rows_of(form(X), np.array([1, 1, 2, 0, 3, 1, 1, 1.0]))
     centres = np.array([[0.0], [20]])
@@ -159,7 +160,7 @@ def test_the_farthest_rows_are_distinct_and_have_weight(form):
 
 @every_form
 @pytest.mark.parametrize("size", [40, 1000])
-def test_a_sample_cannot_tell_weights_from_shuffled_repeats(form, size):
+def test_a_sample_cannot_tell_weights_from_shuffled_repeats(rows_of, form, size):
     random = np.random.default_rng(0)
     X, counts = random.normal(size=(300, 2)), random.integers(0, 4, 300)
     repeated = random.permutation(X.repeat(counts, axis=0))
@@ -172,7 +173,7 @@ def test_a_sample_cannot_tell_weights_from_shuffled_repeats(form, size):
     assert_array_equal(a.take(np.arange(len(a.weights))), b.take(np.arange(len(b.weights))))
 
 
-def test_a_sample_keeps_sums_on_average():
+def test_a_sample_keeps_sums_on_average(rows_of):
     random = np.random.default_rng(0)
     X, weights = random.exponential(size=(2000, 1)), random.random(2000)
     rows = rows_of(X, weights)
@@ -183,7 +184,7 @@ def test_a_sample_keeps_sums_on_average():
 
 @every_form
 @pytest.mark.parametrize("offset", [0, 300, 1e6])
-def test_errors_and_utilities_before_and_after_a_small_solve(form, offset):
+def test_errors_and_utilities_before_and_after_a_small_solve(rows_of, form, offset):
     random = np.random.default_rng(0)
     X = (
         (random.normal(size=(150, 11)) + offset * (np.arange(150) % 2)[:, None])

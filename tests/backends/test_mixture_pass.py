@@ -1,4 +1,4 @@
-"""The `MixtureData` contract, held against a naive reference."""
+"""The `MixtureData` contract, held against a naive reference. `tests/cuda` runs it too."""
 
 import numpy as np
 import pytest
@@ -12,12 +12,9 @@ from mixmargin.backends.moments import Gaussians, Moments
 from tests.mixture import naive_mixture as naive
 
 
-@pytest.fixture(scope="module", params=["cpu"])
-def open_rows(request):
-    def open_rows(X, weights=None):
-        return mixture_data(X, weights, open_device(request.param, 1))
-
-    return open_rows
+@pytest.fixture(scope="module")
+def open_rows():
+    return lambda X, weights=None: mixture_data(X, weights, open_device("cpu", 1))
 
 
 def gaussians_of(weights, means, covariances, diagonal=False):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 from numbers import Integral
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from mixmargin.arrays import Floats, Matrix
 from mixmargin.backends.clustering import (
@@ -28,6 +28,9 @@ from mixmargin.backends.parts.base import Parts
 from mixmargin.backends.parts.kmeans import PartedClusterRows
 from mixmargin.backends.parts.mixture import PartedRows
 
+if TYPE_CHECKING:
+    from mixmargin.backends.cuda.card import Card
+
 __all__ = [
     "RESOLUTION",
     "ClusterRows",
@@ -48,11 +51,16 @@ __all__ = [
     "map_rows",
     "mixture_data",
     "open_device",
+    "place",
     "require_gpu_extra",
     "require_memory",
     "rotate_to_common_axes",
+    "sample_data",
     "whiten",
 ]
+
+#: On a sample of fewer cells, the host ends a pass before a GPU would have been told of it.
+_CARD_SAMPLE_CELLS = 1 << 17
 
 
 def open_device(device: str, n_threads: int | None) -> Team:
@@ -115,6 +123,10 @@ def cluster_rows(X: Matrix, weights: Floats | None, team: Team) -> ClusterRows:
     """Return validated rows, dense or CSR, as the passes that k-means makes over them."""
     if isinstance(X, Parts):
         return PartedClusterRows(X, weights, team)
+    if team.has_card:
+        from mixmargin.backends.cuda.kmeans import CardClusterRows
+
+        return CardClusterRows(X, weights, cast("Card", team))
     return CpuClusterRows(X, weights, team)
 
 
@@ -131,4 +143,22 @@ def mixture_data(X: Matrix, weights: Floats | None, team: Team) -> MixtureData:
     """Return validated rows, with positive weights, as the passes that a mixture makes over them."""
     if isinstance(X, Parts):
         return PartedRows(X, weights, team)
+    if team.has_card:
+        from mixmargin.backends.cuda.mixture import CardRows
+
+        return CardRows(X, weights, cast("Card", team))
     return Rows(X, weights, team)
+
+
+def sample_data(X: Floats, weights: Floats | None, team: Team) -> MixtureRows:
+    """Return rows that a solver has drawn or made. A GPU gets only those that repay its launches."""
+    return mixture_data(X, weights, team) if X.size >= _CARD_SAMPLE_CELLS else Rows(X, weights, team)
+
+
+def place(X: Matrix, team: Team) -> Matrix:
+    """Return rows on the card, if there is one with room to spare, so that no later pass has to send them."""
+    if not team.has_card:
+        return X
+    from mixmargin.backends.cuda.feed import place
+
+    return place(X, cast("Card", team))

@@ -48,6 +48,17 @@ def precision_of(rows: Any) -> np.dtype[Any]:
     return np.dtype(np.float32 if rows.dtype.itemsize == 4 else np.float64)
 
 
+def blank_beside(rows: Any, n_columns: int) -> Any:
+    """Return float64 room for so many values for each of the checked rows, on the device where they lie."""
+    shape = rows.shape[0], n_columns
+    return rows.new_empty(shape, dtype=sys.modules["torch"].float64) if is_tensor(rows) else np.empty(shape)
+
+
+def in_precision_of(rows: Any, values: Any) -> Any:
+    """Return values that lie beside the checked rows in the rows' own type."""
+    return values.to(rows.dtype) if is_tensor(rows) else values.astype(precision_of(rows), copy=False)
+
+
 def to_host(value: Any) -> Any:
     """Return a PyTorch or CuPy array as a NumPy one, and anything else as it is."""
     if is_tensor(value):

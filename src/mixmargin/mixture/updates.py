@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends import MixtureData, Team, mixture_data
+from mixmargin.backends import MixtureData, Team, mixture_data, sample_data
 from mixmargin.backends.moments import Gaussians, Moments
 from mixmargin.mixture import layouts
 from mixmargin.mixture.em import EMStep, em_steps
@@ -93,7 +93,7 @@ def absorb(
     count for less. Where they do not, the past is exact and the result is that of one fit to all rows.
     """
     typical, _ = draw(mixture.weights, mixture.gaussians, _OVERLAP_ROWS, np.random.default_rng(0))
-    overlap = mixture_data(typical, None, team).expected_moments(mixture.gaussians, full=False).entropy
+    overlap = sample_data(typical, None, team).expected_moments(mixture.gaussians, full=False).entropy
     discount = min(1 + _DISCOUNT_PER_NAT * overlap / _OVERLAP_ROWS, _MOST_DISCOUNT)
     # A young mixture keeps enough of its past to define every component.
     enough = _ROWS_PER_COLUMN * (mixture.means.size + len(mixture.means)) * batch.total_weight / batch.n_rows

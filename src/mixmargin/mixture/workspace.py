@@ -7,7 +7,16 @@ from typing import Self
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends import MixtureData, MixtureRows, Parts, Team, distinct_rows, mixture_data
+from mixmargin.backends import (
+    MixtureData,
+    MixtureRows,
+    Parts,
+    Team,
+    distinct_rows,
+    mixture_data,
+    place,
+    sample_data,
+)
 from mixmargin.backends.kinds import to_host
 
 #: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
@@ -22,13 +31,13 @@ class Sample:
 
     def __init__(self, X: Floats, weights: Floats, team: Team) -> None:
         self.X, self.weights, self.team = X, weights, team
-        self.data = mixture_data(X, weights, team)
+        self.data = sample_data(X, weights, team)
 
     def blocks(self, size: int) -> Iterator[tuple[Floats, MixtureRows]]:
         """Yield the weights and the rows, `size` at a time."""
         for start in range(0, len(self.X), size):
             rows = slice(start, start + size)
-            yield self.weights[rows], mixture_data(self.X[rows], None, self.team)
+            yield self.weights[rows], sample_data(self.X[rows], None, self.team)
 
 
 class Workspace:
@@ -46,7 +55,7 @@ class Workspace:
         """
         n_duplicates = None
         if not isinstance(X, Parts):  # Those are never copied. They pass over rows of weight zero.
-            X, weights, n_duplicates = _tidy(X, weights, team, merge=merge)
+            X, weights, n_duplicates = _tidy(place(X, team), weights, team, merge=merge)
         data = mixture_data(X, weights, team)
         if whole and data.has_gaps and (empty := np.isnan(data.column_moments()[0])).any():
             raise ValueError(f"column {empty.argmax()} of X is NaN in every row; drop it")

@@ -18,6 +18,11 @@ _TILE_ENTRIES, _COMPARED_ENTRIES = 2048, 1 << 24
 
 def distinct_rows(X: Tensor) -> DistinctRows:
     """Group the equal rows. NaN equals NaN, and -0.0 equals 0.0."""
+    return DistinctRows(*(numbers.cpu().numpy() for numbers in group_rows(X)))
+
+
+def group_rows(X: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the fields of `distinct_rows` as tensors."""
     n_rows, width = X.shape
     columns = min(32, triton.next_power_of_2(width))
     rows, hashes = _TILE_ENTRIES // columns, X.new_empty(n_rows, dtype=torch.int64)
@@ -31,7 +36,7 @@ def distinct_rows(X: Tensor) -> DistinctRows:
         parts = order[~is_new].split(max(1, _COMPARED_ENTRIES // width))
         if all(X[part].allclose(X[first[inverse[part]]], 0, 0, equal_nan=True) for part in parts):
             break
-    return DistinctRows(first.cpu().numpy(), inverse.cpu().numpy())
+    return first, inverse
 
 
 @kernel

@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
-from mixmargin.backends import ClusterRows, cluster_rows, open_device, require_memory
-from mixmargin.backends.kinds import like, precision_of, to_host
+from mixmargin.backends import ClusterRows, cluster_rows, open_device, place, require_memory
+from mixmargin.backends.kinds import blank_beside, in_precision_of, like, precision_of, to_host
 from mixmargin.mixture.kmeans.lloyd import MAX_STEPS, Descent, lloyd
 from mixmargin.mixture.kmeans.starts import count_starts, starts
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real, check_seed
@@ -142,8 +142,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             progress_bar("k-means", shown=self.verbose) as report,
             np.errstate(over="ignore", invalid="ignore"),  # Overflow is refused below.
         ):
-            rows = cluster_rows(X, weights, team)
-            least_shift = tol and tol * _mean_variance(cluster_rows(X, None, team), X.shape)
+            placed = place(X, team)
+            rows = cluster_rows(placed, weights, team)
+            least_shift = tol and tol * _mean_variance(cluster_rows(placed, None, team), X.shape)
             descents = (
                 lloyd(
                     rows,
@@ -171,10 +172,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Return the distance from each row to each centre, of shape (n, K)."""
         X, centres = self._check_new_rows(X)
         require_memory(12 * X.shape[0] * len(centres), "The distances", "transform fewer rows at a time")
-        squared = np.empty((X.shape[0], len(centres)))
+        squared = blank_beside(X, len(centres))
         with open_device(self.device, self.n_threads) as team:
             cluster_rows(X, None, team).squared_distances(centres, squared)
-        return np.sqrt(squared, out=squared).astype(precision_of(X), copy=False)
+        squared **= 0.5
+        return in_precision_of(X, squared)
 
     def score(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the distortion of X about the centres, so that higher is better."""
