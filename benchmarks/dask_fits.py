@@ -27,7 +27,7 @@ WORKER_BYTES = 1.5e9
 K, COLUMNS, PARTITION_ROWS = 8, 8, 1_000_000
 CENTRES = np.random.default_rng(0).normal(0, 2, (K, COLUMNS))
 #: An iteration's time is the difference between fits of this many steps and of one, the best of some runs.
-STEPS, RUNS = 11, 3
+STEPS, RUNS = 9, 2
 
 
 def run(bench: Bench) -> None:

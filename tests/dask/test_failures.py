@@ -9,43 +9,40 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import mixmargin as mm
-from mixmargin.backends.dask import partitions
+from mixmargin.backends.dask import partitions, shared
 from tests.dask.layouts import groups, uneven
 
 X, GROUPS = groups()
-FITS = [
-    (mm.GaussianMixture(3, init_params="k-means++", tol=1e-3, random_state=0), "covariances_"),
-    (mm.KMeans(4, init="random", n_init=1, max_iter=8, random_state=0), "cluster_centers_"),
-]
+PASS = (partitions, "tree_reduce")
+WEIGHTS = 1 + np.arange(len(X)) % 3
 
 
-def before_pass(number, action, monkeypatch):
-    """Have `action` run just before that pass over the partitions."""
-    passes, run = itertools.count(1), partitions.tree_reduce
+@pytest.mark.parametrize(
+    ("model", "fitted", "step", "number"),
+    [
+        (mm.GaussianMixture(3, init_params="k-means++", tol=1e-3, random_state=0), "covariances_", PASS, 8),
+        (mm.KMeans(4, init="random", n_init=1, max_iter=8, random_state=0), "cluster_centers_", PASS, 8),
+        (mm.SVC(kernel="linear", C=0.01, tol=0.1), "coef_", PASS, 8),
+        (mm.SVCSearch([1], [0.1], cv=2), "best_score_", (shared.SharedTable, "map"), 1),
+    ],
+    ids=["mixture", "k-means", "linear", "kernel"],
+)
+def test_a_killed_worker_changes_no_digit(client, monkeypatch, model, fitted, step, number):
+    expected = getattr(clone(model).fit(uneven(X), GROUPS == 2, WEIGHTS), fitted)
+    calls, take_step, lost = itertools.count(1), getattr(*step), []
 
-    def counted(*arguments):
-        if next(passes) == number:
-            action()
-        return run(*arguments)
+    def kill_the_fullest_first(*arguments):
+        if next(calls) == number:
+            held = client.has_what()
+            address = max(held, key=lambda worker: len(held[worker]))
+            (nanny,) = (nanny for nanny in client.cluster.workers.values() if nanny.worker_address == address)
+            psutil.Process(nanny.pid).kill()
+            lost.extend(held[address])
+        return take_step(*arguments)
 
-    monkeypatch.setattr(partitions, "tree_reduce", counted)
-
-
-@pytest.mark.parametrize(("model", "fitted"), FITS, ids=lambda value: str(value)[:6])
-def test_a_killed_worker_changes_no_digit(client, monkeypatch, model, fitted):
-    weights, killed = 1 + np.arange(len(X)) % 3, []
-    expected = getattr(clone(model).fit(uneven(X), GROUPS, weights), fitted)
-
-    def kill_the_fullest():
-        held = client.has_what()
-        address = max(held, key=lambda worker: len(held[worker]))
-        (nanny,) = (nanny for nanny in client.cluster.workers.values() if nanny.worker_address == address)
-        psutil.Process(nanny.pid).kill()
-        killed.extend(held[address])
-
-    before_pass(8, kill_the_fullest, monkeypatch)
-    assert_array_equal(getattr(clone(model).fit(uneven(X), GROUPS, weights), fitted), expected)
-    assert killed
+    monkeypatch.setattr(*step, kill_the_fullest_first)
+    assert_array_equal(getattr(clone(model).fit(uneven(X), GROUPS == 2, WEIGHTS), fitted), expected)
+    assert lost
     client.wait_for_workers(2, timeout=60)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from mixmargin.io.layout import ReadOptions
 from mixmargin.io.streams import PathLike, format_suffix, is_standard
-from mixmargin.io.tables import read_batches
+from mixmargin.io.tables import NoRowsError, read_batches
 from mixmargin.prepare.table import Table
 from mixmargin.prepare.wording import counted, listed
 
@@ -93,9 +93,10 @@ class Files:
         try:
             for batch in read_batches(self.paths[number], self.options):
                 yield self._aligned(replace(batch, name=self.labels[number]))
+        except NoRowsError:
+            return
         except ValueError as error:
-            if not str(error).endswith("has no rows of data"):
-                raise self.blame(number, error) from None
+            raise self.blame(number, error) from None
 
     def outputs_in(self, folder: PathLike) -> list[Path]:
         """Return the name of each file's output in a folder, which must be new or empty."""
@@ -115,6 +116,9 @@ class Files:
         return ValueError(label + message.removeprefix(named) if named else f"{label}: {message}")
 
     def _aligned(self, table: Table) -> Table:
+        while any(table.headings) and not table.headings[-1] and not any(table.columns[-1].spellings[0]):
+            # A separator at the end of each line.
+            table = replace(table, columns=table.columns[:-1], headings=table.headings[:-1])
         if not self.names or tuple(table.names) == self.names:
             return table
         columns = [table.find(name) for name in self.names]

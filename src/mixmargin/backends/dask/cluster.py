@@ -11,8 +11,8 @@ import psutil
 from dask.base import get_scheduler
 from distributed import Client
 
-from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.parts.base import Result
+from mixmargin.memory import available_bytes
 
 #: Results that one task merges. They are small, so the tree is best kept shallow.
 FAN_IN = 16

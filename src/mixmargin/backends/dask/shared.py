@@ -9,10 +9,10 @@ import dask
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.dask.cluster import current_client, room_by_worker
 from mixmargin.backends.dask.collections import as_matrix
 from mixmargin.backends.parts.base import Parts, Result
+from mixmargin.memory import available_bytes
 
 Task = TypeVar("Task")
 

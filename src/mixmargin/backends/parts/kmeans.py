@@ -10,9 +10,9 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.clustering import Clusters, ClusterSample, FarRows, Partition
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterRows
-from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.threads import Team
 from mixmargin.backends.parts.base import Parts, WeightedParts, as_rows
+from mixmargin.memory import available_bytes
 
 #: The labels and bounds that skip distances take 12 bytes a row. They are kept if this much is free.
 _ROOM_PER_ROW = 48

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.memory import require_memory
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.parts.base import Parts, Result, float_type, look_at
+from mixmargin.memory import require_memory
 
 #: A block is long enough to repay setting up a pass, and short enough to stay in the last cache.
 _BLOCK_CELLS = 1 << 20
