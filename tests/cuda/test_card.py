@@ -7,6 +7,7 @@ from mixmargin import KMeans
 from mixmargin.backends import distinct_rows
 from mixmargin.backends.kinds import like, to_host
 from mixmargin.validation import check_rows
+from tests.docs import manual
 
 
 def test_an_upload_keeps_the_values_of_a_large_read_only_strided_array(card):
@@ -52,3 +53,8 @@ def test_results_take_the_kind_of_the_rows(card):
     assert isinstance(like(np.ones((3, 1)), values), np.ndarray)
     assert like(values, np.arange(3)).device == values.device
     assert like(values, np.array(["a", "b"])).tolist() == ["a", "b"]
+
+
+def test_the_guides_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert manual.run(manual.ROOT / "docs" / "gpu.md")["svc"].device == "cuda"

@@ -8,13 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.threads import Item, Result, Team, spans
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.cuda.lockstep import in_lockstep
+from mixmargin.memory import available_bytes
 
 #: An upload goes through page-locked buffers of this size, which the threads fill side by side.
 _STAGE_BYTES = 8 << 20
+_LEAST_CAPABILITY = 8, 0
 
 
 def current_device() -> torch.device:
@@ -24,6 +25,11 @@ def current_device() -> torch.device:
     if not torch.cuda.is_available():
         cause = "finds no NVIDIA GPU" if torch.version.cuda else "was built without CUDA"
         raise RuntimeError(f"device='cuda' needs a GPU, and this PyTorch {cause}; use device='cpu'")
+    if (capability := torch.cuda.get_device_capability()) < _LEAST_CAPABILITY:
+        raise RuntimeError(
+            f"device='cuda' needs a GPU of compute capability 8.0 or more, as Triton does, and "
+            f"{torch.cuda.get_device_name()} has {capability[0]}.{capability[1]}; use device='cpu'"
+        )
     return torch.device("cuda", torch.cuda.current_device())
 
 

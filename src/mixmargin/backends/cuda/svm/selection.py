@@ -14,7 +14,7 @@ from mixmargin.backends.cuda.svm.tiles import FIRST_TARGET, JOB_WIDTH, N_TARGETS
 #: The slots of one run and group.
 SLOTS = tl.constexpr(8)
 #: Ranks a variable that cannot move that way above none at all.
-_LAST_RESORT = tl.constexpr(-3e38)
+_LAST_RESORT = tl.constexpr(-1e308)
 
 
 @kernel
