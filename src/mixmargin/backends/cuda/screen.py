@@ -25,8 +25,9 @@ from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
 _TILE = 64, 128, 32, 4
 #: Rows from which the origin and the scales are taken.
 _PROBE_ROWS = 64
-#: Each a is scaled to this length, and an f longer than this is never sure: half precision ends at 65504.
-_LENGTH, _LONGEST = tl.constexpr(4096.0), tl.constexpr(60000.0)
+#: Each a is scaled to this length, which is well inside the range of half precision.
+_LENGTH = tl.constexpr(4096.0)
+#: Well inside the range of single precision.
 _HUGE = tl.constexpr(1e30)
 
 
@@ -124,7 +125,7 @@ def _split_centres(
         m, p = _coefficients(centres, whiteners, units, ks, start + tl.arange(0, COLUMNS), K, d)
         for power in tl.static_range(PARTS // 2):
             a = factor * p * (0.5 if power else -m)
-            high, low = _halves(tl.where(tl.abs(a) < _LONGEST, a, 0).to(tl.float32))
+            high, low = _halves(tl.where(tl.abs(a) < 2 * _LENGTH, a, 0).to(tl.float32))
             tl.store(place + start * PARTS + 2 * power * COLUMNS, high)
             tl.store(place + start * PARTS + (2 * power + 1) * COLUMNS, low)
     if log_peaks is not None:
@@ -138,11 +139,16 @@ def _split_centres(
 
 
 @inlined
-def _product(features: Block, parts: Pointer, COLUMNS: tl.constexpr) -> Block:
-    """Multiply, the small terms first so that they are not lost beside the large ones."""
+def _multiply(
+    features: Block, parts: Pointer, products: Block, squares: Block, COLUMNS: tl.constexpr
+) -> tuple[Block, Block]:
+    """Add to a . f, the small terms first lest they be lost beside the large ones, and to |f / 16|^2."""
     high, low = _halves(features)
     upper = tl.load(parts)
-    return tl.dot(high, upper, tl.dot(low, upper, tl.dot(high, tl.load(parts + COLUMNS))))
+    products += tl.dot(high, upper, tl.dot(low, upper, tl.dot(high, tl.load(parts + COLUMNS))))
+    # Summed as a product too: used in a second layout, the rows would load far more slowly.
+    small = (features * features * (1 / 256)).to(tl.float16)
+    return products, tl.dot(small, tl.full((COLUMNS, 16), 1, tl.float16), squares)
 
 
 @inlined
@@ -162,23 +168,21 @@ def _label_rows(
     cells = X + tl.minimum(rows, n - 1)[:, None] * d
     PARTS: tl.constexpr = 4 if SQUARES else 2
     lanes = tl.cdiv(K, CENTRES) * CENTRES
-    squares = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for start in range(0, d, COLUMNS):
-        y = _in_units(cells, units, start + tl.arange(0, COLUMNS), d)
-        squares += y * y * (1 + y * y) if SQUARES else y * y
-    length = tl.sqrt(tl.sum(squares, 1)) + tl.sqrt(d.to(tl.float32)) / 64  # With features that underflow.
-
     best, second = tl.full((ROWS,), float("inf"), tl.float32), tl.full((ROWS,), float("inf"), tl.float32)
-    label = tl.zeros((ROWS,), tl.int32)
+    label, length = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.float32)
     for first in range(0, K, CENTRES):
         ks = first + tl.arange(0, CENTRES)
         place = parts + ks[None, :] * (tl.cdiv(d, COLUMNS) * PARTS * COLUMNS) + tl.arange(0, COLUMNS)[:, None]
-        products = tl.zeros((ROWS, CENTRES), tl.float32)
+        products, squares = tl.zeros((ROWS, CENTRES), tl.float32), tl.zeros((ROWS, 16), tl.float32)
         for start in range(0, d, COLUMNS):
             y = _in_units(cells, units, start + tl.arange(0, COLUMNS), d)
-            products += _product(y, place + start * PARTS, COLUMNS)
+            products, squares = _multiply(y, place + start * PARTS, products, squares, COLUMNS)
             if SQUARES:
-                products += _product(y * y, place + start * PARTS + 2 * COLUMNS, COLUMNS)
+                products, squares = _multiply(
+                    y * y, place + start * PARTS + 2 * COLUMNS, products, squares, COLUMNS
+                )
+        # At least |f|, with room for features that underflow; infinite long before any overflows.
+        length = 16.1 * tl.sqrt(tl.sum(squares, 1) / 16) + tl.sqrt(d.to(tl.float32)) / 32
         scores = products * tl.load(terms + lanes + ks)[None, :] + tl.load(terms + ks)[None, :]
         scores -= length[:, None] * tl.load(terms + 2 * lanes + ks)[None, :]
         scores = tl.where(scores == scores, scores, 0)  # Of a row that is too long to be sure.
@@ -188,7 +192,7 @@ def _label_rows(
         second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
         best, label = tl.minimum(best, least), tl.where(least < best, leader, label)
     slack = 2 * length * tl.load(terms + 2 * lanes + label) + tl.abs(tl.load(terms + label)) * 2.0**-19
-    is_sure = (second - best > slack + margin) & (length < _LONGEST)
+    is_sure = second - best > slack + margin
     tl.store(labels + rows, tl.where(is_sure, label, K), rows < n)
     if doubts is not None:
         is_listed = (rows < n) & ~is_sure
