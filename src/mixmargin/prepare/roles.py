@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -93,7 +93,8 @@ class Choice:
 def assign_roles(table: Table, choice: Choice, *, target: str | None = None) -> dict[str, Role]:
     """Return the role of every column but the target, in the table's order."""
     ignored, wanted, categorical, worded = (
-        _resolve(table, names) for names in (choice.ignore, choice.columns, choice.categorical, choice.text)
+        {column.name for column in table.select(names)}
+        for names in (choice.ignore, choice.columns, choice.categorical, choice.text)
     )
     unnamed = {name for name, heading in zip(table.names, table.headings, strict=True) if not heading.strip()}
     # pandas and R write their row labels first, under a blank heading.
@@ -138,13 +139,6 @@ def set_codes_apart(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
 def having(roles: dict[str, Role], *wanted: Role) -> list[str]:
     """Return the names of the columns that have one of the roles."""
     return [name for name, role in roles.items() if role in wanted]
-
-
-def _resolve(table: Table, names: Collection[str]) -> set[str]:
-    """Return the columns meant by names, each of which may also be a list with commas."""
-    names = [names] if isinstance(names, str) else names
-    parts = (part for name in names for part in ([name] if table.find(name) else name.split(",")))
-    return {table.column(part.strip()).name for part in parts}
 
 
 def _numeric_role(column: Column, *, trusted: bool) -> Role:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -109,6 +109,12 @@ class Table:
         if re.fullmatch(r"-?[1-9]\d{0,8}", name) and abs(position := int(name)) <= len(self.columns):
             return self.columns[position - 1 if position > 0 else position]
         raise self.lacks([name])
+
+    def select(self, names: Iterable[str]) -> list[Column]:
+        """Return the `column` for each name. A name may also be a list of them, with commas."""
+        names = [names] if isinstance(names, str) else names
+        parts = (part for name in names for part in ([name] if self.find(name) else name.split(",")))
+        return [self.column(part.strip()) for part in parts]
 
     def lacks(self, names: Sequence[str]) -> ValueError:
         """Return the error for columns that are not here."""
