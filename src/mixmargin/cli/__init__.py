@@ -58,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The process is ours. Searching the libraries' objects for cycles, again and again as they are
         # imported and once more at the end, would be a quarter of a small job's time.
         gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
         # Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` would count.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -71,6 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         complain(f"error: {_cause(error)}")
         return getattr(error, "exit_code", 1)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # Its bindings would report on standard error all that was not freed.
+        gc.freeze()
 
 
 def _cause(error: Exception) -> str:
