@@ -10,8 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
-from mixmargin.backends import Parts, in_parts, open_device, require_gpu_extra
+from mixmargin.backends import Parts, in_parts, is_clean_csr, open_device, require_gpu_extra
 from mixmargin.backends.kinds import is_cupy, is_dask, is_large_file, is_on_card, is_tensor, to_host
+
+#: Up to this many cells, a mask of them all is no burden.
+_SMALL = 1 << 20
 
 
 def check_rows(
@@ -31,7 +34,8 @@ def check_rows(
     array becomes a tensor on the card. With ``accept_parts``, a Dask collection or a large
     mapped file becomes `Parts`, and stays where it is.
     """
-    if _is_ready(estimator, X, reset, min_rows):
+    is_clean = _is_clean_array(X, allow_nan) or (accept_sparse and is_clean_csr(X))
+    if is_clean and _has_the_shape(estimator, X, reset, min_rows):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
@@ -116,7 +120,7 @@ def _check_card_rows(
     return rows
 
 
-def _is_ready(estimator: BaseEstimator, X: MatrixLike, reset: bool, min_rows: int) -> bool:
+def _is_clean_array(X: MatrixLike, allow_nan: bool) -> bool:
     """Recognise a clean array in microseconds: the general check takes longer than a small job."""
     return (
         type(X) is np.ndarray
@@ -124,12 +128,17 @@ def _is_ready(estimator: BaseEstimator, X: MatrixLike, reset: bool, min_rows: in
         and X.dtype in (np.float64, np.float32)
         and X.flags.c_contiguous
         and X.flags.aligned
-        and len(X) >= min_rows
+        # Not by BLAS, whose threads would spin on for 100 ms and take cores from the fit.
+        and (math.isfinite(np.einsum("ij->", X)) or (allow_nan and X.size < _SMALL and not np.isinf(X).any()))
+    )
+
+
+def _has_the_shape(estimator: BaseEstimator, X: Matrix, reset: bool, min_rows: int) -> bool:
+    return (
+        X.shape[0] >= min_rows
         and X.shape[1] > 0
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
-        # Not by BLAS, whose threads would spin on for 100 ms and take cores from the fit.
-        and math.isfinite(np.einsum("ij->", X))
     )
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
 
-from mixmargin.backends import Secants, mixture_data, open_device, whiten
+from mixmargin.backends import mixture_data, open_device
+from mixmargin.backends.ascent import Secants, whiten
 from mixmargin.backends.moments import Gaussians, Moments
 from tests.mixture import naive_mixture as naive
 
@@ -78,6 +79,16 @@ def test_components_that_share_a_covariance_match_the_reference(open_rows, d, sp
     check_moments(open_rows, X, None, parameters, False, True)
     scores = open_rows(X).scores(gaussians_of(*parameters))
     assert_allclose(scores.log_densities, naive.expect(X, *parameters)[0], atol=1e-10)
+
+
+@pytest.mark.parametrize(("d", "gaps"), [(3, 0.3), (13, 0.1), (30, 0.5), (70, 0.97)])
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_runs_of_gaps_may_cross_tiles_or_fill_one_alone(open_rows, d, gaps, diagonal):
+    X, row_weights, parameters = problem(d, 900 // (1 + d // 20), 2, d, 0.5, diagonal, gaps)
+    check_moments(open_rows, X, row_weights if d > 3 else None, parameters, diagonal, True)
+    _, responsibilities, filled, _ = naive.expect(X, *parameters)
+    imputed = open_rows(X, row_weights).imputed(gaussians_of(*parameters, diagonal))
+    assert_allclose(imputed, np.einsum("nk,nkd->nd", responsibilities, filled), atol=1e-9)
 
 
 def test_float32_rows_are_summed_in_float64(open_rows):

@@ -15,11 +15,12 @@ from mixmargin.backends.clustering import (
     Solution,
 )
 from mixmargin.backends.cpu import duplicates
+from mixmargin.backends.cpu.csr import is_clean_csr
 from mixmargin.backends.cpu.duplicates import DistinctRows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
 from mixmargin.backends.cpu.memory import require_memory
-from mixmargin.backends.cpu.mixture import RESOLUTION, Rows, Secants, rotate_to_common_axes, whiten
+from mixmargin.backends.cpu.mixture import Rows
 from mixmargin.backends.cpu.threads import Team, usable_cores
 from mixmargin.backends.kinds import is_dask, is_tensor
 from mixmargin.backends.moments import MixtureData, MixtureRows
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from mixmargin.backends.cuda.card import Card
 
 __all__ = [
-    "RESOLUTION",
     "ClusterRows",
     "ClusterSample",
     "Clusters",
@@ -41,22 +41,20 @@ __all__ = [
     "MixtureRows",
     "Partition",
     "Parts",
-    "Secants",
     "Solution",
     "Team",
     "cluster_rows",
     "cluster_sample",
     "distinct_rows",
     "in_parts",
+    "is_clean_csr",
     "map_rows",
     "mixture_data",
     "open_device",
     "place",
     "require_gpu_extra",
     "require_memory",
-    "rotate_to_common_axes",
     "sample_data",
-    "whiten",
 ]
 
 #: On a sample of fewer cells, the host ends a pass before a GPU would have been told of it.

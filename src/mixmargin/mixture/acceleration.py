@@ -8,12 +8,9 @@ objective, and otherwise the plain step is taken.
 
 from collections.abc import Iterator
 
-from mixmargin.backends import Secants
-from mixmargin.backends.cpu.mixture.secants import DEPTH
+from mixmargin.backends.ascent import Secants
 from mixmargin.backends.moments import Expectation
 from mixmargin.mixture.em import EMStep, Model, P, em_step
-
-__all__ = ["DEPTH", "accelerated_steps"]
 
 
 def accelerated_steps(data: Expectation, model: Model[P], mixture: P) -> Iterator[EMStep[P]]:

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import MixtureData, mixture_data, open_device, require_memory
+from mixmargin.backends.ascent import DEPTH
 from mixmargin.backends.moments import Gaussians, Moments, Scores
 from mixmargin.mixture import layouts
-from mixmargin.mixture.acceleration import DEPTH
 from mixmargin.mixture.diagnostics import Diagnostics
 from mixmargin.mixture.em import Parameters
 from mixmargin.mixture.fitting import Plan, split_starts

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Generic, cast
+from typing import Generic, cast
 
 from mixmargin.backends import MixtureData
-from mixmargin.backends.cpu.mixture import Rows
-from mixmargin.backends.cpu.mixture.pooled import PooledRows
-from mixmargin.backends.cpu.mixture.small import SmallAscent
-from mixmargin.backends.moments import Expectation, Moments
+from mixmargin.backends.ascent import pooled, small_ascent
+from mixmargin.backends.moments import Moments
 from mixmargin.mixture.acceleration import accelerated_steps
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.em import EMStep, Model, P, em_steps
@@ -16,9 +14,6 @@ from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.stopping import Goal, Rule
 from mixmargin.progress import Report, silent
-
-#: From this many columns on, it pays not to sum the covariances of tied components one by one.
-_POOLED_COLUMNS = 5
 
 
 class Climb(Generic[P]):
@@ -35,11 +30,14 @@ class Climb(Generic[P]):
         self.history: list[float] = []
         #: Whether the last call of `run` ended because its rule was met.
         self.converged = False
-        self._rows = _expectation(data, model)
+        self._rows = pooled(data) if model.pooled and model.full else data
         self._steps: Iterator[EMStep[P]] = (accelerated_steps if accelerate else em_steps)(
             self._rows, model, start
         )
-        self._small = _small_ascent(data, model, start) if accelerate else None
+        self._small = None
+        if accelerate and isinstance(model, MaximumLikelihood) and model.averaging:
+            moments = Moments(start.weights, start.means, start.covariances)
+            self._small = small_ascent(data, model.averaging, moments, start.gaussians)
 
     def run(self, rule: Rule, max_steps: int, report: Report = silent) -> "Climb[P]":
         """Step until the rule is met, or there have been `max_steps` in all."""
@@ -81,15 +79,3 @@ class Climb(Generic[P]):
     def summary(self, kind: str, collapsed: bool) -> Start:
         """Return this run's line in the diagnostics."""
         return Start(kind, self.height, self.data.n_rows, len(self.history), collapsed)
-
-
-def _expectation(data: MixtureData, model: Model[Any]) -> Expectation:
-    tied = model.pooled and model.full and isinstance(data, Rows) and not data.has_gaps
-    return PooledRows(cast("Rows", data)) if tied and data.n_columns >= _POOLED_COLUMNS else data
-
-
-def _small_ascent(data: MixtureData, model: object, start: Any) -> SmallAscent | None:
-    if not (isinstance(model, MaximumLikelihood) and model.averaging and isinstance(data, Rows)):
-        return None
-    block = data.as_block(len(start.weights), full=model.full)
-    return block and SmallAscent(block, model.averaging, Moments(*start[:3]), start.gaussians)

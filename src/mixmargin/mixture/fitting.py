@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.mixture.gains import remaining_gain
+from mixmargin.backends.ascent import remaining_gain
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends import RESOLUTION, MixtureData, whiten
+from mixmargin.backends import MixtureData
+from mixmargin.backends.ascent import RESOLUTION, whiten
 from mixmargin.backends.moments import diagonals
 
 #: The floor as a part of each column's variance...

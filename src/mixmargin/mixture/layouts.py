@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats
-from mixmargin.backends import whiten
+from mixmargin.backends.ascent import whiten
 from mixmargin.backends.kinds import to_host
 from mixmargin.backends.moments import as_matrices, diagonals
 from mixmargin.mixture.structures import Structure

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.mixture.small import Averaging
+from mixmargin.backends.ascent import Averaging
 from mixmargin.backends.moments import Moments, outer_squares
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.parameters import Mixture

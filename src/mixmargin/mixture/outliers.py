@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Booleans, Floats, Integers, MatrixLike
+from mixmargin.arrays import Booleans, Floats, Integers, Matrix, MatrixLike
 from mixmargin.backends import Parts, open_device
 from mixmargin.backends.kinds import is_dask, to_host
 from mixmargin.mixture.contamination import (
@@ -158,7 +158,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         They are the columns without which the row would pass, five at most. Each `Reason` has
         ``column``, ``observed``, ``expected`` and ``spread``.
         """
-        rows = self._check_new_rows(X)
+        rows = to_host(self._check_new_rows(X))
         flagged = np.flatnonzero(~(row_scores(self.mixture_, rows) >= self.offset_))
         names = list(getattr(self, "feature_names_in_", range(rows.shape[1])))
         explanations: list[list[Reason]] = [[] for _ in rows]
@@ -173,9 +173,9 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _check_new_rows(self, X: MatrixLike) -> Floats:
+    def _check_new_rows(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self, "offset_")
-        return to_host(check_rows(self, X, reset=False, allow_nan=True))
+        return check_rows(self, X, reset=False, allow_nan=True)
 
     def _choose(
         self, rows: Floats, usual: Booleans, earlier: GaussianMixture | None, options: dict[str, Any]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixmargin.backends.cpu.mixture.gains import may_reach, remaining_gain
+from mixmargin.backends.ascent import may_reach, remaining_gain
 from mixmargin.backends.moments import Moments
 from mixmargin.mixture import moves
 from mixmargin.mixture.climb import Climb

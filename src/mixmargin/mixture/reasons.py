@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from mixmargin.arrays import Booleans, Floats, Integers
+from mixmargin.arrays import Booleans, Floats, Integers, Matrix
+from mixmargin.backends.kinds import to_host
 from mixmargin.backends.moments import LOG_2PI, as_matrices
 from mixmargin.mixture.gaussian import GaussianMixture
 from mixmargin.mixture.layouts import from_public
@@ -136,11 +137,11 @@ def density_of(mixture: GaussianMixture) -> Density:
     return Density(mixture.weights_, mixture.means_, as_matrices(covariances))
 
 
-def row_scores(mixture: GaussianMixture, rows: Floats) -> Floats:
+def row_scores(mixture: GaussianMixture, rows: Matrix) -> Floats:
     """Return each row's score under a fitted mixture."""
-    scores = mixture.score_samples(rows).astype(np.float64)
-    if (gapped := np.isnan(rows).any(axis=1)).any():
-        scores[gapped] = density_of(mixture).scores(rows[gapped])
+    scores, gapped = to_host(mixture.score_samples(rows)), (rows != rows).any(1)
+    if gapped.any():
+        scores[to_host(gapped)] = density_of(mixture).scores(to_host(rows[gapped]))
     return scores
 
 

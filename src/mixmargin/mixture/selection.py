@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from mixmargin.arrays import Floats
-from mixmargin.backends import MixtureData, mixture_data
+from mixmargin.backends import MixtureRows, sample_data
 from mixmargin.backends.moments import Gaussians
 from mixmargin.mixture.workspace import Workspace
 
@@ -39,7 +39,7 @@ class Silhouette:
         return float(np.average(widths, weights=weights))
 
 
-def folds(space: Workspace, random: np.random.Generator) -> list[tuple[Workspace, MixtureData]]:
+def folds(space: Workspace, random: np.random.Generator) -> list[tuple[Workspace, MixtureRows]]:
     """Return pairs of rows to fit and rows held out from them."""
     sample, team = space.sample(_VALIDATION_ROWS), space.team
     n = len(sample.X)
@@ -52,7 +52,7 @@ def folds(space: Workspace, random: np.random.Generator) -> list[tuple[Workspace
             out &= np.isnan(sample.X[:, column])  # A column's only values must stay, or it cannot be fitted.
         training = Workspace.of(sample.X[~out], sample.weights[~out], team, merge=False)
         if out.any():
-            pairs.append((training, mixture_data(sample.X[out], sample.weights[out], team)))
+            pairs.append((training, sample_data(sample.X[out], sample.weights[out], team)))
     return pairs
 
 

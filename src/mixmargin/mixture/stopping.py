@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mixmargin.backends import MixtureData
-from mixmargin.backends.cpu.mixture.gains import has_arrived
+from mixmargin.backends.ascent import has_arrived
 from mixmargin.backends.moments import diagonals, outer_squares
 from mixmargin.mixture.em import EMStep
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cpu.mixture.shapes import equalise_shapes, equalise_volumes, rotate_to_common_axes
+from mixmargin.backends.ascent import equalise_shapes, equalise_volumes, rotate_to_common_axes
 from mixmargin.backends.moments import diagonals
 from mixmargin.mixture.parameters import average
 

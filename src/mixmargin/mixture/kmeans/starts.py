@@ -75,6 +75,13 @@ def starts(
 def _check_centres(given: Any, shape: tuple[int, int]) -> Floats:
     if np.isscalar(given) or given is None:
         raise ValueError(f"init must be a name, a function or an array of shape {shape}, got {given!r}")
+    if (
+        type(given) is np.ndarray
+        and given.shape == shape
+        and given.dtype.kind == "f"
+        and np.isfinite(given).all()
+    ):
+        return np.array(given, np.float64, order="C")  # The general check takes as long as a step.
     centres = check_array(
         to_host(given), accept_sparse=True, dtype=np.float64, order="C", copy=True, input_name="init"
     )

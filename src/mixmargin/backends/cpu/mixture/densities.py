@@ -7,7 +7,7 @@ clusters far from the origin. Whiteners are (K, d, d), or (K, 1, d) if they are 
 
 import numpy as np
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.simd import (
     BLOCK,
     LOG2_E,
@@ -19,6 +19,7 @@ from mixmargin.backends.cpu.simd import (
     inlined,
     item,
     load_wide,
+    log,
     maximum,
     prefetch,
     splat,
@@ -28,12 +29,21 @@ from mixmargin.backends.cpu.simd import (
 )
 
 STRIP = WIDE_BYTES // 8
+TILE = 256
+#: Powers of two below a row's largest density at which another counts as zero: in moments, in scores.
+FIT_CUTOFF, SCORE_CUTOFF = -64.0, -899.0
 _1, _2, _3 = map(np.uint64, (1, 2, 3))
 #: Stands in for the logarithm of zero, and keeps differences finite.
-_LOWEST = -1e300
+LOWEST = -1e300
 #: Whitening the rows once, for components that share a whitener, multiplies the rounding error of an
 #: offset by the whitened distance between their means. Beyond this, each component whitens its own.
 _FARTHEST = 1e3
+
+
+@inlined
+def pitch_for(n_rows: int) -> int:
+    """Return how far apart a tile's columns lie: an odd number of strips, to use all the cache's sets."""
+    return ((min(n_rows, TILE) + STRIP - 1) // STRIP | 1) * STRIP
 
 
 @inlined
@@ -99,8 +109,10 @@ def _whiten_head(tile: Floats, at: int, means: Floats, W: Floats, k: int) -> tup
 
 
 @inlined
-def _whiten(tile: Floats, at: int, means: Floats, W: Floats, k: int, keep: bool, white: Floats) -> Vector:
-    """Return |z|^2 for z = W_k (x - mean_k) and, if asked, `keep` z in the tile `white`."""
+def whiten_strip(
+    tile: Floats, at: int, means: Floats, W: Floats, k: int, keep: bool, white: Floats
+) -> Vector:
+    """Return |z|^2 for z = W_k (x - mean_k) and, if asked, `keep` z in `white`, of at least 4 columns."""
     d = means.shape[1]
     distance = zero = splat(load_wide(tile, 0), 0.0)
     if d % 4:
@@ -134,9 +146,9 @@ def _keep(white: Floats, i: int, z0: Vector, z1: Vector, z2: Vector, z3: Vector)
 
 
 @inlined
-def _power(distance: Vector, log_peaks: Floats, k: int, top: Vector, shares: Floats, at: int) -> Vector:
+def put_power(distance: Vector, log_peaks: Floats, k: int, top: Vector, shares: Floats, at: int) -> Vector:
     """Store component k's density as a power of two, and return the greater of that and `top`."""
-    power = maximum(fma(distance, -0.5 * LOG2_E, item(log_peaks, k) * LOG2_E), _LOWEST)
+    power = maximum(fma(distance, -0.5 * LOG2_E, item(log_peaks, k) * LOG2_E), LOWEST)
     store(shares, (k, at), power)
     return maximum(top, power)
 
@@ -153,14 +165,14 @@ def expect(
     X: Floats, start: int, tile: Floats, at: int, log_peaks: Floats, means: Floats, W: Floats,
     shared: bool, centres: Floats, white: Floats, cutoff: float, shares: Floats,
 ) -> tuple[Vector, Vector, Vector]:  # fmt: skip
-    """Load a strip from row `start` on, and write each density over the row's largest to `shares`.
+    """Write each density over the row's largest to `shares`, for the strip that row `start` begins.
 
     Return the largest's natural logarithm, the shares' sum, and the sum of share * log(share).
     `shared` and `centres` are from `share_whitener`, and `white` is a tile of one strip.
     """
     K, d = means.shape
-    mass = spread = zero = splat(load_wide(tile, 0), 0.0)
-    top = zero + _LOWEST
+    zero = splat(load_wide(tile, 0), 0.0)
+    top = zero + LOWEST
     cells = STRIP * d // K if d >= BLOCK else 0
     if W.shape[1] == 1:
         for k in range(K):
@@ -169,21 +181,30 @@ def expect(
             for j in range(d):
                 z = _centred(tile, at, means, k, j) * item(W, (k, 0, j))
                 distance = fma(z, z, distance)
-            top = _power(distance, log_peaks, k, top, shares, at)
+            top = put_power(distance, log_peaks, k, top, shares, at)
     elif d < 4:
         for k in range(K):
-            top = _power(_whiten_head(tile, at, means, W, k)[0], log_peaks, k, top, shares, at)
+            top = put_power(_whiten_head(tile, at, means, W, k)[0], log_peaks, k, top, shares, at)
     else:
         for k in range(K):
             _fetch_ahead(X, start, k, cells)
             if k == 0 or not shared:
-                distance = _whiten(tile, at, means, W, k, shared, white)
+                distance = whiten_strip(tile, at, means, W, k, shared, white)
             else:
                 distance = zero
                 for j in range(d):
                     z = _centred(white, 0, centres, k, j)
                     distance = fma(z, z, distance)
-            top = _power(distance, log_peaks, k, top, shares, at)
+            top = put_power(distance, log_peaks, k, top, shares, at)
+    return exponentiate(shares, K, at, top, cutoff)
+
+
+@inlined
+def exponentiate(
+    shares: Floats, K: int, at: int, top: Vector, cutoff: float
+) -> tuple[Vector, Vector, Vector]:
+    """Turn a strip's powers of two into densities over the largest, and return what `expect` does."""
+    mass = spread = zero = splat(top, 0.0)
     for k in range(K):
         power, share = load_wide(shares, (k, at)) - top, zero
         if bits(power > cutoff):
@@ -191,3 +212,33 @@ def expect(
             mass, spread = mass + share, fma(share, power, spread)
         store(shares, (k, at), share)
     return top * (1 / LOG2_E), mass, spread * (1 / LOG2_E)
+
+
+@inlined
+def strip_weights(weights: Floats, first: int, n: int, scratch: Floats) -> Vector:
+    """Return a strip's weights, which are zero past the last row."""
+    if first + STRIP <= n:
+        return load_wide(weights, first)
+    for lane in range(STRIP):
+        scratch[lane] = 0.0 if first + lane >= n else item(weights, first + lane) if len(weights) else 1.0
+    return load_wide(scratch, 0)
+
+
+@inlined
+def put_scores(
+    shares: Floats, at: int, top: Vector, mass: Vector, first: int, count: int,
+    log_densities: Floats, labels: Integers, confidences: Floats, responsibilities: Floats,
+) -> None:  # fmt: skip
+    """Write the scores of `count` rows from `first` on. The last three rows of `shares` are scratch."""
+    K, label = len(shares) - 3, splat(top, 0.0)
+    for k in range(K - 1, -1, -1):
+        label = where(load_wide(shares, (k, at)) == 1.0, k, label)
+    store(shares, (K, at), top + log(mass))
+    store(shares, (K + 1, at), label)
+    store(shares, (K + 2, at), 1.0 / mass)
+    for lane in range(at, at + count):
+        row = np.uint64(first + lane - at)
+        log_densities[row], labels[row] = item(shares, (K, lane)), item(shares, (K + 1, lane))
+        confidences[row] = confidence = item(shares, (K + 2, lane))
+        for k in range(K if len(responsibilities) else 0):
+            responsibilities[row, k] = item(shares, (k, lane)) * confidence

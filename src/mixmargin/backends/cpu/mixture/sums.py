@@ -8,13 +8,38 @@ takes them all, with SIMD along the rows. Any other visits its own, with SIMD al
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.simd import BLOCK, Vector, fma, inlined, item, load, splat, store, total
+from mixmargin.backends.cpu.simd import (
+    BLOCK,
+    WIDE_BYTES,
+    Vector,
+    fma,
+    inlined,
+    item,
+    load,
+    load_wide,
+    splat,
+    store,
+    total,
+)
 from mixmargin.backends.cpu.simd import DOUBLES as LANES
 
 #: Rows that are visited alone are multiplied in batches that stay in the first-level cache.
 BATCH = 32
+#: A row's share is left out when it is this far below the count that its component already has.
+NEGLIGIBLE = 2.0**-54
 
 Four = tuple[Vector, Vector, Vector, Vector]
+
+
+@inlined
+def scale_shares(shares: Floats, length: int, k: int, factors: int) -> float:
+    """Multiply component k's shares by those in row `factors`, and return their total."""
+    mass = splat(load_wide(shares, 0), 0.0)
+    for at in range(0, length, WIDE_BYTES // 8):
+        share = load_wide(shares, (k, at)) * load_wide(shares, (factors, at))
+        store(shares, (k, at), share)
+        mass += share
+    return total(mass)
 
 
 @inlined

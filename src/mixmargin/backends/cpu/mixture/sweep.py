@@ -3,12 +3,22 @@
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.mixture.densities import STRIP, expect, share_whitener, transpose
-from mixmargin.backends.cpu.mixture.sums import BATCH, add_four, add_head, add_rows
+from mixmargin.backends.cpu.mixture.densities import (
+    FIT_CUTOFF,
+    SCORE_CUTOFF,
+    STRIP,
+    TILE,
+    expect,
+    pitch_for,
+    put_scores,
+    share_whitener,
+    strip_weights,
+    transpose,
+)
+from mixmargin.backends.cpu.mixture.sums import BATCH, NEGLIGIBLE, add_four, add_head, add_rows, scale_shares
 from mixmargin.backends.cpu.simd import (
     BLOCK,
     DOUBLES,
-    Vector,
     aligned_empty,
     bits,
     compiled_with,
@@ -24,17 +34,7 @@ from mixmargin.backends.cpu.simd import (
     splat,
     store,
     total,
-    where,
 )
-
-TILE = 256
-#: Columns of a tile lie this far apart, which spreads a strip evenly over the cache's sets.
-_PITCH = TILE + STRIP
-
-#: Powers of two below a row's largest density at which another counts as zero: in moments, in scores.
-_FIT_CUTOFF, _SCORE_CUTOFF = -64.0, -899.0
-#: A row's share is left out when it is this far below the count that its component already has.
-_NEGLIGIBLE = 2.0**-54
 
 
 @inlined
@@ -61,10 +61,10 @@ def add_moments(
     Empty `weights` mean 1. A component with fewer than `gather_below` rows in a tile visits those alone.
     """
     keep_compact()
-    (n, d), K = X.shape, len(means)
-    tile = aligned_empty(d * _PITCH, np.float64).reshape(1, d, _PITCH)
+    (n, d), K, pitch = X.shape, len(means), pitch_for(len(X))
+    tile = aligned_empty(d * pitch, np.float64).reshape(1, d, pitch)
     white = aligned_empty(d * STRIP, np.float64).reshape(1, d, STRIP)
-    shares = aligned_empty((K + 1) * _PITCH, np.float64).reshape(K + 1, _PITCH)
+    shares = aligned_empty((K + 1) * pitch, np.float64).reshape(K + 1, pitch)
     pulls, centres = aligned_empty(4 * TILE, np.float64), aligned_empty(K * d, np.float64).reshape(K, d)
     width = sums.shape[2] | BLOCK  # An odd number of cache lines spreads the rows over the cache's sets.
     Y = aligned_empty(BATCH * width, np.float64).reshape(BATCH, width)
@@ -82,10 +82,10 @@ def add_moments(
             for cell in range(0, STRIP * d if d < BLOCK else 0, 8):
                 prefetch(X, first + TILE, cell)
             top, mass, spread = expect(
-                X, first, tile, at, log_peaks, means, W, shared, centres, white, _FIT_CUTOFF, shares
+                X, first, tile, at, log_peaks, means, W, shared, centres, white, FIT_CUTOFF, shares
             )
             if len(weights) or first + STRIP > n:
-                weight = _weights_from(weights, first, n, pulls)
+                weight = strip_weights(weights, first, n, pulls)
                 log_mass = weight * log(mass)
             else:  # One logarithm serves the tile.
                 weight, log_mass, masses = zero + 1.0, zero, masses * mass
@@ -97,16 +97,11 @@ def add_moments(
 
         n_crowded, most = 0, gather_below * length // TILE
         for k in range(K):
-            mass = zero
-            for at in range(0, length, STRIP):
-                share = load_wide(shares, (k, at)) * load_wide(shares, (K, at))
-                store(shares, (k, at), share)
-                mass += share
-            count = total(mass)
+            count = scale_shares(shares, length, k, K)
             if count == 0:
                 continue
             sums[k, 0, 0] += count
-            listed = _list_rows(shares, length, k, _NEGLIGIBLE * sums[k, 0, 0], most, rows) if most else 0
+            listed = _list_rows(shares, length, k, NEGLIGIBLE * sums[k, 0, 0], most, rows) if most else 0
             if listed < most:
                 add_rows(X, start, rows, listed, shares, means, k, Y, pulls, sums)
                 continue
@@ -118,16 +113,6 @@ def add_moments(
             for place in range(n_crowded):
                 add_four(tile, length, shares, means, item(crowded, place), i, pulls, sums)
     return total(likelihood), total(entropy)
-
-
-@inlined
-def _weights_from(weights: Floats, first: int, n: int, scratch: Floats) -> Vector:
-    """Return a strip's weights, which are zero past the last row."""
-    if first + STRIP <= n:
-        return load_wide(weights, first)
-    for lane in range(STRIP):
-        scratch[lane] = 0.0 if first + lane >= n else item(weights, first + lane) if len(weights) else 1.0
-    return load_wide(scratch, 0)
 
 
 @compiled_with("densities")
@@ -146,17 +131,7 @@ def score_rows(
     for start in range(0, n, STRIP):
         transpose(X, start, tile, 0)
         top, mass, _ = expect(
-            X, start, tile, 0, log_peaks, means, W, shared, centres, white, _SCORE_CUTOFF, shares
+            X, start, tile, 0, log_peaks, means, W, shared, centres, white, SCORE_CUTOFF, shares
         )
-        label = splat(top, 0.0)
-        for k in range(K - 1, -1, -1):
-            label = where(load_wide(shares, (k, 0)) == 1.0, k, label)
-        store(shares, (K, 0), top + log(mass))
-        store(shares, (K + 1, 0), label)
-        store(shares, (K + 2, 0), 1.0 / mass)
-        for lane in range(min(STRIP, n - start)):
-            row = np.uint64(start + lane)
-            log_densities[row], labels[row] = item(shares, (K, lane)), item(shares, (K + 1, lane))
-            confidences[row] = confidence = item(shares, (K + 2, lane))
-            for k in range(K if len(responsibilities) else 0):
-                responsibilities[row, k] = item(shares, (k, lane)) * confidence
+        count = min(STRIP, n - start)
+        put_scores(shares, 0, top, mass, start, count, log_densities, labels, confidences, responsibilities)
