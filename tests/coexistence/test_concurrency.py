@@ -6,9 +6,9 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -87,8 +87,10 @@ class Watched(mm.KMeans):
 def test_the_workers_of_a_grid_search_share_the_cores_between_them(serial, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert Watched(8, n_threads=2).fit(MANY[0]).score(X) == 2
-    with joblib.parallel_config("loky", idle_worker_timeout=5):
+    try:
         watch = GridSearchCV(Watched(8), {"random_state": [0, 1]}, cv=2, n_jobs=2, refit=False).fit(MANY[0])
         searches = [GridSearchCV(mm.SVC(), {"C": [0.01, 10]}, n_jobs=jobs).fit(X, Y) for jobs in (1, 2)]
+    finally:
+        get_reusable_executor().shutdown()
     assert watch.best_score_ <= max(os.cpu_count() // 2, 1)
     assert_array_equal(*(search.cv_results_["mean_test_score"] for search in searches))

@@ -187,18 +187,18 @@ def _top_row(rows: dict[int, Row], width: int, numeric: set[int]) -> int:
     usual = sorted(filled.values())[len(rows) // 2]
     wide = [number for number, row in rows.items() if len(row) >= width - 1]
     # "Year:,2024" is a detail of the export, not data.
-    data = [n for n in wide if _holds_data(rows[n], numeric) and not rows[n][0].rstrip().endswith(":")]
-    if not data:
+    data = (n for n in wide if _holds_data(rows[n], numeric) and not rows[n][0].rstrip().endswith(":"))
+    if (first := next(data, None)) is None:
         return next((n for n in wide if filled[n] >= max(min(2, width), usual / 2)), min(rows))
-    first_full = next((number for number in data if filled[number] >= usual), data[0])
+    first_full = next((n for n in itertools.chain([first], data) if filled[n] >= usual), first)
     least = 1 if width <= 2 else 2
     above = [n for n in wide if n < first_full and filled[n] >= least and not _holds_data(rows[n], numeric)]
     if not above or width == 1:
-        return above[-1] if above else data[0]
+        return above[-1] if above else first
     # The fullest of them names the columns. Among equals a blank row sets a title apart, and a
     # second row of words (units, say) is left to be refused as data rather than taken for names.
     header = max(above, key=lambda n: (filled[n], n + 1 in rows or n == above[-1], -n))
-    return header if data[0] > header or filled[header] >= usual else data[0]
+    return header if first > header or filled[header] >= usual else first
 
 
 def _is_header(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:

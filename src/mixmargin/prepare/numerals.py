@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ def _grammar(decimal: str, grouping: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {".": _grammar(".", ", '"), ",": _grammar(",", ". '")}
+_SHAPE = str.maketrans("23456789", "11111111")
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
@@ -50,6 +52,8 @@ def is_gap(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
+    if _BARE.fullmatch(cell):
+        return True
     return not is_gap(cell) and any(read_number(cell, mark) is not None for mark in ".,")
 
 
@@ -71,10 +75,11 @@ class Notation:
     @classmethod
     def seen_in(cls, cells: Iterable[str], *, default: str | None) -> "Notation":
         """Infer the mark from the cells that are numbers under only one of the two."""
+        # Digits of any value read alike, apart from a leading zero, so each shape is tried only once.
+        shapes = Counter(cell.translate(_SHAPE) for cell in cells if "." in cell or "," in cell)
         votes = sum(
-            (read_number(cell, ".") is not None) - (read_number(cell, ",") is not None)
-            for cell in cells
-            if "." in cell or "," in cell
+            count * ((read_number(shape, ".") is not None) - (read_number(shape, ",") is not None))
+            for shape, count in shapes.items()
         )
         return cls(default if votes == 0 else "." if votes > 0 else ",")
 
