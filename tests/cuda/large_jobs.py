@@ -10,7 +10,6 @@ def screen_all(monkeypatch):
     monkeypatch.setattr(step, "WORTH_SCREENING", 0)
 
 
-def stream(monkeypatch, card, block_rows=128):
+def stream(monkeypatch, block_rows=128):
     monkeypatch.setattr(feed, "BLOCK_ROWS", block_rows)
-    monkeypatch.setattr(feed, "_TRIFLE", 0)
-    monkeypatch.setattr(card, "free_bytes", lambda: 0)
+    monkeypatch.setattr(feed, "_fits", lambda *_, **__: False)

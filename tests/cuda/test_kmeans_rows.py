@@ -63,8 +63,8 @@ def test_the_screen_settles_plain_rows_and_no_row_wrongly(card, far):
     assert_array_equal(labels[labels < 150], expected[labels < 150])
 
 
-def test_streamed_rows_give_the_sums_of_the_whole_and_the_sample_of_the_cpu(card, rows_of, monkeypatch):
-    stream(monkeypatch, card)
+def test_streamed_rows_give_the_sums_of_the_whole_and_the_sample_of_the_cpu(rows_of, monkeypatch):
+    stream(monkeypatch)
     random = np.random.default_rng(0)
     X, weights = random.normal(size=(300, 3)), random.random(300)
     rows = rows_of(X, weights)

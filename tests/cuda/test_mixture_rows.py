@@ -76,7 +76,7 @@ def test_tight_far_diagonal_components_keep_their_variances(open_rows, width):
 def test_streamed_rows_give_the_bits_of_a_tensor_that_stays(card, monkeypatch):
     X, weights, parameters = problem(2, 600, 2, 5, 1.0, False, 0.001)
     gaussians, results = gaussians_of(*parameters), []
-    stream(monkeypatch, card, 320)
+    stream(monkeypatch, 320)
     monkeypatch.setattr(step, "TILE_CELLS", 1)
     assert feed.Feed(X, None, card).is_streamed
     for data in CardRows(X, weights, card), CardRows(card.upload(X), weights, card):
@@ -92,13 +92,24 @@ def test_streamed_rows_give_the_bits_of_a_tensor_that_stays(card, monkeypatch):
     assert_allclose(results[0][5], contract.naive.expect(X, *parameters)[0], atol=1e-10)
 
 
+@pytest.mark.parametrize(("free", "streamed", "blocks"), [(1e12, False, 1), (2e9, False, 4), (1e8, True, 32)])
+def test_a_crowded_card_gets_smaller_blocks_and_then_streams(card, monkeypatch, free, streamed, blocks):
+    monkeypatch.setattr(feed, "_TRIFLE", 0)
+    monkeypatch.setattr(card, "free_bytes", lambda: int(free))
+    X = np.arange(1024.0)[:, None]
+    rows = feed.Feed(X, None, card)
+    parts = [block.X for _, block in rows.blocks(1024)]
+    assert (rows.is_streamed, len(parts)) == (streamed, blocks)
+    assert_array_equal(torch.cat(parts).cpu(), X)
+
+
 def test_relabelled_weighs_the_rows_between_two_borders(open_rows):
     before, after = (Gaussians(np.zeros(2), np.array([[0.0], [top]]), np.ones((2, 1))) for top in (5, 11))
     assert open_rows(np.arange(9.0)[:, None], np.arange(9.0)).relabelled(before, after) == 3 + 4 + 5
 
 
-def test_a_pool_from_many_blocks_stands_for_all_the_rows(card, open_rows, monkeypatch):
-    stream(monkeypatch, card, 2000)
+def test_a_pool_from_many_blocks_stands_for_all_the_rows(open_rows, monkeypatch):
+    stream(monkeypatch, 2000)
     monkeypatch.setattr(rows, "_POOL_ROWS", 1000)
     X, weights, _ = problem(4, 9000, 3, 3, 2.0, False, 0)
     sample, shares = open_rows(X, weights).sample(500)

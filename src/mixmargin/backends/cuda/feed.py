@@ -1,6 +1,7 @@
 """Weighted rows as the passes see them: block by block, whether they stay on the card or stream through it.
 
-Blocks are cut by sizes alone, so streamed rows give the same bits as rows that stay.
+Blocks are cut by sizes alone, so streamed rows give the same bits as rows that stay. Only on a card that is
+nearly full are they cut smaller.
 """
 
 import math
@@ -21,8 +22,10 @@ from mixmargin.backends.kinds import to_host
 
 #: The most cells and rows of a block. Kernels count a block's cells in 32 bits.
 BLOCK_CELLS, BLOCK_ROWS = 1 << 27, 1 << 24
-#: Rows stay on the card if they leave room for a pass's scratch, and for so many bytes about each row.
-_SCRATCH_BYTES, _BYTES_PER_ROW = 3 << 30, 64
+#: The most that a pass takes for scratch. With less room its sizes are halved, up to so many times.
+_SCRATCH_BYTES, _MOST_HALVINGS = 6 << 30, 5
+#: Rows stay on the card if they leave room for the least scratch, and for so many bytes about each row.
+_BYTES_PER_ROW = 64
 #: Rows of fewer bytes stay without a look at the free memory.
 _TRIFLE = 1 << 26
 #: Results up to this size come back through page-locked memory, which is several times faster.
@@ -64,6 +67,14 @@ class Feed:
         if not self.is_streamed:
             with self.turn():
                 self.X, self._weights = card.upload(X), None if weights is None else card.upload(weights)
+        self._halvings = 0
+        if X.nbytes > _TRIFLE:
+            room = card.free_bytes() - (0 if self.is_streamed else _BYTES_PER_ROW * len(X))
+            self._halvings = min(_MOST_HALVINGS, (_SCRATCH_BYTES // max(1, room)).bit_length())
+
+    def afford(self, size: int) -> int:
+        """Return a size of scratch, or less if the card is nearly full."""
+        return max(1, size >> self._halvings)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -74,7 +85,7 @@ class Feed:
 
     def blocks(self, most_rows: int = BLOCK_ROWS) -> Iterator[tuple[slice, Rows]]:
         """Yield blocks of about equal size, each with its place among the rows."""
-        most_rows = max(1, min(most_rows, BLOCK_ROWS, BLOCK_CELLS // self.n_columns))
+        most_rows = self.afford(min(most_rows, BLOCK_ROWS, BLOCK_CELLS // self.n_columns))
         size = -(-self.n_rows // -(-self.n_rows // most_rows))
         # A multiple of 16 rows keeps every block aligned as the first is, and so spares a compilation.
         for span in spans(self.n_rows, min(most_rows // 16 * 16 or most_rows, -(-size // 16) * 16)):
@@ -118,5 +129,5 @@ def place(X: Matrix, card: Card) -> Matrix:
 
 
 def _fits(X: Floats, card: Card, copies: int = 1) -> bool:
-    needed = copies * X.nbytes + _BYTES_PER_ROW * len(X) + _SCRATCH_BYTES
+    needed = copies * X.nbytes + _BYTES_PER_ROW * len(X) + (_SCRATCH_BYTES >> _MOST_HALVINGS)
     return X.nbytes <= _TRIFLE or needed <= card.free_bytes()

@@ -23,6 +23,8 @@ from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
 
 #: A program's rows, the most centres and the columns that it multiplies at a time, and its warps.
 _TILE = 64, 128, 32, 4
+#: How many steps' loads are under way at once.
+_STAGES = 2
 #: Rows from which the origin and the scales are taken.
 _PROBE_ROWS = 64
 #: Each a is scaled to this length, which is well inside the range of half precision.
@@ -79,9 +81,6 @@ class Screen:
         return self._feed.send(
             np.array([origin, 1 / np.where((spreads > 0) & self._squares, spreads, typical)])
         )
-
-
-_STAGES = 2
 
 
 @inlined

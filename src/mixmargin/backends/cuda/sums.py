@@ -23,7 +23,10 @@ NARROW = 4
 _PLAIN_CELLS, _PLAIN_WARPS = 1024, 4
 #: By the side of a block of the second moments: the rows read at a time, and the warps.
 _PRODUCT_TILES = {16: (32, 1), 32: (32, 1), 64: (16, 4)}
+#: How many steps' loads are under way at once.
 _STAGES = 3
+#: The slots, and the cells of each, that a program adds up at a time.
+_SLOT_TILE = 32, 64
 
 
 class Groups(NamedTuple):
@@ -82,7 +85,8 @@ def add_groups(X: Tensor, groups: Groups, centres: Tensor, sums: Tensor) -> None
         X, groups.entries, groups.shares, groups.ends, centres, slots, K, d, groups.stride,
         full, full and d > NARROW, rows, side, num_warps=warps, num_stages=_STAGES,
     )  # fmt: skip
-    _add_slots[K, triton.cdiv(slot, 64)](slots, groups.ends, sums, K, n_pieces, slot, 32, 64)
+    pieces, cells = _SLOT_TILE
+    _add_slots[(K * triton.cdiv(slot, cells),)](slots, groups.ends, sums, K, n_pieces, slot, pieces, cells)
 
 
 @inlined
@@ -195,7 +199,7 @@ def _add_slots(
     slots: Pointer, ends: Pointer, sums: Pointer, K: int, n_pieces: int, size: tl.int64,
     PIECES: tl.constexpr, CELLS: tl.constexpr,
 ) -> None:  # fmt: skip
-    k, cells = tl.program_id(0), tl.program_id(1) * CELLS + tl.arange(0, CELLS)
+    k, cells = tl.program_id(0) % K, tl.program_id(0) // K * CELLS + tl.arange(0, CELLS)
     start, end = tl.load(ends + k - 1, k > 0, 0).to(tl.int32), tl.load(ends + k).to(tl.int32)
     if start < end:
         length = _piece_length(ends, K, n_pieces)

@@ -15,6 +15,8 @@ _NARROW = 6
 _WIDE_TILE = 64, 32, 4
 #: For held rows: the side of a block and, by the number of blocks across, a program's rows and warps.
 _HELD_SIDE, _HELD_TILES = 16, {1: (64, 1), 2: (128, 4), 3: (128, 4), 4: (128, 4)}
+#: How many steps' loads are under way at once.
+_STAGES = 2
 #: The greatest r of `HeldProducts`, which leaves log densities right to about 1e-11.
 _REACH = 1e4
 
@@ -83,9 +85,6 @@ class HeldProducts:
             num_warps=warps,
             num_stages=_STAGES,
         )
-
-
-_STAGES = 2
 
 
 def choose(log_peaks: Tensor, means: Tensor, W: Tensor) -> Differences | Products | HeldProducts:

@@ -10,13 +10,14 @@ import triton.language as tl
 from torch import Tensor
 
 from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
+from mixmargin.backends.cuda.mixture.shares import GRAIN
 
 #: The greatest r^2, which leaves log densities and variances right to about 1e-11.
 _REACH = 1e5
 #: Components, rows and columns of a program's tile, and its warps: for the densities, and for the sums.
 _DENSITY_TILE, _SUM_TILE = (64, 128, 16, 4), (64, 16, 64, 4)
-_PROGRAMS = 1024
-_STAGES = 3
+#: Programs enough to fill any card, and how many steps' loads are under way at once.
+_PROGRAMS, _STAGES = 1024, 3
 
 
 class Expansion:
@@ -47,7 +48,7 @@ class Expansion:
         (n, d), (K, stride), (lanes, rows, columns, warps) = X.shape, shares.shape, _SUM_TILE
         lanes, columns = _fitted(lanes, K), _fitted(columns, d)
         tiles = triton.cdiv(K, lanes) * triton.cdiv(d, columns)
-        length = 256 * triton.cdiv(stride, 256 * max(1, _PROGRAMS // tiles))
+        length = GRAIN * triton.cdiv(stride, GRAIN * max(1, _PROGRAMS // tiles))
         slots = sums.new_zeros((triton.cdiv(n, length), *sums.shape))
         _sum_powers[tiles, len(slots)](
             X, self._origin, shares, slots, n, K, d, stride, length, lanes, rows, columns,

@@ -10,17 +10,14 @@ from torch import Tensor
 
 from mixmargin.backends.moments import LOG_2PI
 
-#: The most cells in an array of a batch.
-_BATCH_CELLS = 1 << 24
 
-
-def batches(X: Tensor, K: int, *, diagonal: bool) -> tuple[Tensor, Iterator[Tensor]]:
-    """Return the numbers of the complete rows, and those of the others batch by batch."""
+def batches(X: Tensor, most_cells: int, *, diagonal: bool) -> tuple[Tensor, Iterator[Tensor]]:
+    """Return the numbers of the complete rows, and the others' in batches of `most_cells` a component."""
     counts = X.isnan().sum(dim=1)
     if diagonal:  # Then the columns are independent, and any rows can share a batch.
         counts.clamp_(max=1)
     complete, *groups = counts.argsort(stable=True).split(counts.bincount().tolist())
-    sizes = (max(1, _BATCH_CELLS // (K * m * X.shape[1])) for m in range(1, len(groups) + 1))
+    sizes = (max(1, most_cells // (m * X.shape[1])) for m in range(1, len(groups) + 1))
     pairs = zip(groups, sizes, strict=True)
     return complete, (batch for group, size in pairs if len(group) for batch in group.split(size))
 

@@ -21,6 +21,8 @@ from mixmargin.backends.moments import Gaussians
 
 #: The most cells in a tile. Smaller tiles would leave the card waiting for the host's launches.
 TILE_CELLS = 1 << 26
+#: The most cells in each of the arrays for a batch of rows with gaps.
+_BATCH_CELLS = 1 << 24
 #: From so many components and columns on, diagonal Gaussians repay the tensor cores...
 _MANY, _WIDE = 8, 12
 #: ...and from so many multiply-adds in a block, a screen, if of a probe's rows it settles this share.
@@ -78,7 +80,9 @@ class Step:
                     completion.add(tile[:, : len(part.X)], sums)
                     continue
                 unsure = self._add_sure_rows(part, sums, totals) if self._repays_screen(part.X) else None
-                for span in spans(len(part.X if unsure is None else unsure), self._tile_rows):
+                for span in spans(
+                    len(part.X if unsure is None else unsure), self._feed.afford(self._tile_rows)
+                ):
                     rows = part.take(span if unsure is None else unsure[span])
                     if expansion is None:
                         self._add_tile(rows, sums, totals)
@@ -124,7 +128,9 @@ class Step:
         if not self._has_gaps:
             yield None, block, None
             return
-        complete, batches = gaps.batches(block.X, self._K, diagonal=self._is_diagonal)
+        complete, batches = gaps.batches(
+            block.X, self._feed.afford(_BATCH_CELLS) // self._K, diagonal=self._is_diagonal
+        )
         if len(complete):
             yield complete, block.take(complete), None
         for batch in batches:
