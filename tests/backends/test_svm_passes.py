@@ -83,7 +83,7 @@ def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
         beta[:], _ = passes.interior_point(K, np.arange(len(K)), variables, 1e-6, lambda: None)
     else:
         block = padded.astype(np.float32 if "32" in solver else np.float64)
-        while passes.smo(block, *variables, 0.02, 1e-7, 10 * len(block)):
+        while passes.smo(block, variables, 0.02, 1e-7, 10 * len(block)):
             scores[:] = targets - K @ beta
     assert_allclose(np.bincount(groups, beta), sums, atol=1e-11)
     assert ((lower <= beta) & (beta <= upper)).all()
@@ -103,7 +103,11 @@ def test_selection_and_the_gap_follow_their_definitions(seed, n_groups):
         return np.maximum((upper - beta) * (scores - b), (lower - beta) * (scores - b))[groups == g].sum()
 
     least_gap = sum(min(gap(g, b) for b in scores) for g in range(n_groups))
-    assert_allclose(passes.gap_terms(variables, targets, 0 * beta, n_groups).gap, least_gap, atol=1e-12)
+    assert_allclose(
+        passes.gap_terms(variables, targets, 0 * beta, np.array([0, len(beta)]), n_groups).gap,
+        [least_gap],
+        atol=1e-12,
+    )
     same_group = groups[:, None] == groups
     pairs = np.where(same_group & (beta < upper)[:, None] & (beta > lower), scores[:, None] - scores, -np.inf)
     seen = passes.survey(variables)

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler, scale
 
 from mixmargin import SVC, NuSVC
 from mixmargin.kernels import RBF, Polynomial
-from mixmargin.svm.probability import couple, fit_sigmoid
+from mixmargin.svm.probability import couple, fit_sigmoids
 from tests.svm.reference import two_clouds
 
 
@@ -120,7 +120,11 @@ def test_the_sigmoid_maximises_platts_likelihood():
         p = expit(-(theta[0] * values + theta[1]))
         return -weights @ (targets * np.log(p) + (1 - targets) * np.log(1 - p))
 
-    assert_allclose(fit_sigmoid(values, signs, weights), minimize(loss, [0, 0]).x, atol=1e-5)
+    assert_allclose(
+        fit_sigmoids(values, signs, weights, np.array([len(values)]), 1.0)[0],
+        minimize(loss, [0, 0]).x,
+        atol=1e-5,
+    )
 
 
 def test_coupling_recovers_consistent_probabilities():

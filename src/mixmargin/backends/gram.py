@@ -3,7 +3,8 @@
 import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Protocol, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -12,6 +13,17 @@ from mixmargin.backends.variables import Variables
 from mixmargin.kernels import Kernel
 
 _TILE_TARGETS, _TILE_SOURCES = 1024, 384
+
+
+class Lists(NamedTuple):
+    """Lists of rows, end to end. List k is ``rows[starts[k]:starts[k + 1]]``."""
+
+    rows: Integers
+    starts: Integers
+
+    def at(self, positions: Integers) -> "Lists":
+        """Return the entries at some rising positions, each in its own list."""
+        return Lists(self.rows[positions], positions.searchsorted(self.starts))
 
 
 class Gram(ABC):
@@ -24,6 +36,9 @@ class Gram(ABC):
 
     #: Fewer variables than this are not worth shrinking.
     least_shrunk: int = 3000
+
+    #: Problems of up to this many variables are best solved whole.
+    most_held: int = 512
 
     @property
     def epsilon(self) -> float:
@@ -52,6 +67,21 @@ class Gram(ABC):
     def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
         """Return K[rows, rows] @ coefficients, for a symmetric K."""
         return self.multiply(rows, rows, coefficients)
+
+    def multiply_each(self, targets: Lists, sources: Lists, coefficients: Floats) -> Floats:
+        """Return each list of targets' product with its own sources; `multiply_among` if they are one."""
+        sums = np.zeros(len(targets.rows))
+        for (first, last), (start, stop) in zip(
+            pairwise(targets.starts), pairwise(sources.starts), strict=True
+        ):
+            terms = sources.rows[start:stop], coefficients[start:stop]
+            if first < last and start < stop:
+                sums[first:last] = (
+                    self.multiply_among(*terms)
+                    if targets is sources
+                    else self.multiply(targets.rows[first:last], *terms)
+                )
+        return sums
 
     @abstractmethod
     def error_scales(self) -> Floats:

@@ -2,17 +2,18 @@
 
 from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
-from mixmargin.backends.cpu.svm.gap import find_doubtful, gap_terms, settle, term_sizes
+from mixmargin.backends.cpu.svm.gap import GapTerms, find_doubtful, gap_terms, settle, term_sizes
 from mixmargin.backends.cpu.svm.grams import StoredGram
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
 from mixmargin.backends.cpu.svm.interior import interior_point
 from mixmargin.backends.cpu.svm.pivoting import pivot
 from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
-from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo, smo_ladder
+from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo
+from mixmargin.backends.cpu.svm.stacks import HeldStack
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
-from mixmargin.backends.gram import Gram, ResidentGram, Tables
+from mixmargin.backends.gram import Gram, Lists, ResidentGram, Tables
 from mixmargin.backends.tables import (
     centred_design,
     entry_variance,
@@ -31,8 +32,11 @@ __all__ = [
     "Clipping",
     "Coordinates",
     "Design",
+    "GapTerms",
     "Gram",
     "HeldGram",
+    "HeldStack",
+    "Lists",
     "ResidentGram",
     "StoredGram",
     "Survey",
@@ -57,7 +61,6 @@ __all__ = [
     "require_room",
     "settle",
     "smo",
-    "smo_ladder",
     "spans",
     "survey",
     "term_sizes",

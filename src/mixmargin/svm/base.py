@@ -24,11 +24,11 @@ from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
 from mixmargin.progress import progress_bar
 from mixmargin.svm import user_kernels
-from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, Tolerance, worst_of
+from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, Tolerance, certificate_of
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
 from mixmargin.svm.expansion import Weigh, expand
-from mixmargin.svm.machine import HullsMeet, Machine
+from mixmargin.svm.machine import HullsMeet, Machines
 from mixmargin.svm.solver import Settings
 from mixmargin.svm.spreading import PartedTrainer, check_collection, on_workers
 from mixmargin.svm.trainer import Trainer
@@ -263,7 +263,9 @@ class BaseSVM(BaseEstimator):
                 f"C=inf needs a positive semidefinite kernel, and {kernel or 'this kernel matrix'} is "
                 "indefinite: the hard-margin dual may then be unbounded; use a finite C"
             )
-        return Trainer(examples.X, tables, kernel, claim, settings)
+        trainer = Trainer(examples.X, tables, kernel, claim, settings)
+        trainer.n_trained = min(trainer.n_trained, len(examples.rows))
+        return trainer
 
     def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:
         """Solve the one dual of a regression or a one-class machine, and publish it."""
@@ -281,12 +283,12 @@ class BaseSVM(BaseEstimator):
             ) from None
         coefficients = machine.coefficients.reshape(-1, per_example).sum(axis=1)
         used = np.flatnonzero(coefficients)
-        support, values = Shares(examples, data.weights).split(used, coefficients[used], penalty)
+        support, values, _ = Shares(examples, data.weights).split(used, coefficients[used], penalty)
         order = support.argsort()
-        self._publish(data, support[order], values[None, order], [machine])
-        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), machine.steps
+        self._publish(data, support[order], values[None, order], machine, trainer.claim)
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), int(machine.steps[0])
 
-    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machines:
         return trainer.train(dual)
 
     def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
@@ -294,7 +296,7 @@ class BaseSVM(BaseEstimator):
         raise NotImplementedError
 
     def _publish(
-        self, data: TrainingSet, support: Integers, dual_coef: Floats, machines: list[Machine]
+        self, data: TrainingSet, support: Integers, dual_coef: Floats, machines: Machines, claim: str
     ) -> None:
         as_input = type(data.table) if sparse.issparse(data.table) else np.asarray
         self.support_ = support.astype(np.int32)
@@ -307,12 +309,12 @@ class BaseSVM(BaseEstimator):
         else:
             self.support_vectors_ = to_host(data.table[support]).astype(np.float64, copy=False)
         self.dual_coef_ = as_input(dual_coef)
-        self.intercept_ = np.array([machine.intercept for machine in machines])
+        self.intercept_ = machines.intercepts
         if self._is_linear:
-            normals = np.array([machine.normal for machine in machines])
+            normals = machines.normals
             normals.flags.writeable = False
             self.coef_ = as_input(normals)
-        self.certificate_ = worst_of([machine.certificate for machine in machines])
+        self.certificate_ = certificate_of(machines.proofs, claim)
         self.fit_status_ = int(not self.certificate_.converged)
         self.shape_fit_ = tuple(getattr(data.X, "shape", (len(data.y),)))
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, MatrixLike, dense
 from mixmargin.backends.kinds import to_host
-from mixmargin.backends.svm import in_memory
+from mixmargin.backends.svm import in_memory, spans
 from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
 from mixmargin.rowwise import row_by_row
 from mixmargin.svm import one_vs_one
@@ -26,13 +26,15 @@ from mixmargin.svm.examples import Examples
 from mixmargin.svm.expansion import Weigh
 from mixmargin.svm.margins import MarginReport, margin_status
 from mixmargin.svm.one_vs_one import Pair, pairs_of
-from mixmargin.svm.pair_training import Labelled, PairFit, PairTraining, Penalty, run_tasks
+from mixmargin.svm.pair_training import Labelled, PairFits, PairTraining, Penalty, run_tasks
 from mixmargin.svm.probability import N_FOLDS, couple
 from mixmargin.svm.spreading import on_workers
 from mixmargin.svm.trainer import Trainer
 
 #: More classes than this are, in practice, a numeric target or an identifier.
 MAX_CLASSES = 2000
+#: Runs of pairs for each worker of a cluster, so that a run of large classes does not hold the others up.
+_RUNS_PER_WORKER = 4
 
 
 def _has_probabilities(estimator: "BaseSVC") -> bool:
@@ -199,23 +201,28 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return PairTraining(labelled, self._penalty(), self.classes_, seed)
 
     def _train(self, trainer: Trainer, examples: Examples, data: TrainingSet, previous: Self | None) -> None:
+        pairs = pairs_of(len(self.classes_))
         self._publish_pairs(
-            data, self._fit_pairs(trainer, examples, data, previous, pairs_of(len(self.classes_)))
+            data, pairs, self._fit_pairs(trainer, examples, data, previous, pairs), trainer.claim
         )
 
     def _train_on_workers(self, data: TrainingSet, previous: Self | None) -> None:
-        """Deal the pairs to the workers."""
-        work = partial(BaseSVC._fit_share, previous=previous)
-        fits, kernels, weights = zip(*on_workers(work, self, data, pairs_of(len(self.classes_))), strict=True)
-        self.kernel_, self.class_weight_ = kernels[0], weights[0]
-        self._publish_pairs(data, list(fits))
+        """Deal runs of pairs to the workers."""
+        work, pairs = partial(BaseSVC._fit_share, previous=previous), pairs_of(len(self.classes_))
+        runs = [
+            pairs[run]
+            for run in spans(len(pairs), -(-len(pairs) // _RUNS_PER_WORKER // data.table.n_workers))
+        ]
+        fits, facts = zip(*on_workers(work, self, data, runs), strict=True)
+        self.kernel_, self.class_weight_, claim = facts[0]
+        self._publish_pairs(data, pairs, PairFits.joined(fits), claim)
 
     def _fit_share(
-        self, data: TrainingSet, pairs: Sequence[Pair], previous: Self | None
-    ) -> list[tuple[PairFit, Any, Floats]]:
+        self, data: TrainingSet, runs: Sequence[list[Pair]], previous: Self | None
+    ) -> list[tuple[PairFits, Any]]:
         with self._open(data) as (trainer, examples):
-            fits = self._fit_pairs(trainer, examples, data, previous, pairs)
-        return [(fit, self.kernel_, self.class_weight_) for fit in fits]
+            fits = [self._fit_pairs(trainer, examples, data, previous, pairs) for pairs in runs]
+        return [(fit, (self.kernel_, self.class_weight_, trainer.claim)) for fit in fits]
 
     def _fit_pairs(
         self,
@@ -223,8 +230,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         examples: Examples,
         data: TrainingSet,
         previous: Self | None,
-        pairs: Sequence[Pair],
-    ) -> list[PairFit]:
+        pairs: list[Pair],
+    ) -> PairFits:
         labelled = self._label(examples, data)
         training = self._pair_training(labelled)
         if len(pairs) > 1:
@@ -233,26 +240,23 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if previous is not None and np.array_equal(previous.classes_, self.classes_):
             earlier = previous.support_, previous.n_support_, dense(previous.dual_coef_)
 
-        def fit_pair(pair: Pair) -> PairFit:
-            guess = None if earlier is None else one_vs_one.terms_of(pair, *earlier)
-            return training.fit(trainer.within(labelled.rows_of(pair)), pair, guess)
+        def fit_stack(part: slice) -> PairFits:
+            guess = None if earlier is None else one_vs_one.terms_of(pairs[part.start], *earlier)
+            return training.fit(trainer, pairs[part], guess)
 
-        n_solves = 1 + N_FOLDS * self.probability
-        return run_tasks(trainer, fit_pair, pairs, labelled.largest_pair, n_solves)
+        sizes, n_solves = [labelled.size_of(pair) for pair in pairs], 1 + N_FOLDS * self.probability
+        stacks = trainer.stacks_of(sizes, n_solves) if earlier is None else spans(len(pairs), 1)
+        return PairFits.joined(run_tasks(trainer, fit_stack, stacks, max(sizes), n_solves))
 
-    def _publish_pairs(self, data: TrainingSet, fits: list[PairFit]) -> None:
-        n_classes, machines = len(self.classes_), [fit.machine for fit in fits]
-        terms = [(fit.rows, fit.coefficients) for fit in fits]
-        self._publish(data, *one_vs_one.lay_out(data.y, n_classes, terms), machines)
+    def _publish_pairs(self, data: TrainingSet, pairs: list[Pair], fits: PairFits, claim: str) -> None:
+        n_classes, machines = len(self.classes_), fits.machines
+        terms = one_vs_one.lay_out(data.y, pairs, fits.rows, fits.coefficients, fits.counts)
+        self._publish(data, *terms, machines, claim)
         self.n_support_ = np.bincount(data.y[self.support_], minlength=n_classes).astype(np.int32)
-        self.n_iter_ = np.array([machine.steps for machine in machines])
-        widths = [
-            2 / machine.squared_norm**0.5 if machine.squared_norm > 0 else np.inf for machine in machines
-        ]
-        self.margin_ = float(widths[0]) if n_classes == 2 else np.array(widths)
-        self.probA_, self.probB_ = (
-            np.array([fit.sigmoid for fit in fits if fit.sigmoid]).reshape(-1, 2).T.copy()
-        )
+        self.n_iter_ = machines.steps
+        widths = [2 / square**0.5 if square > 0 else np.inf for square in machines.squared_norms.tolist()]
+        self.margin_ = widths[0] if n_classes == 2 else np.array(widths)
+        self.probA_, self.probB_ = fits.sigmoids.T.copy()
         if n_classes == 2:  # LIBSVM's sigmoid is of the first class, on values with the other sign.
             self.probB_ *= -1
 

@@ -7,10 +7,8 @@ With the symbols of `mixmargin.svm.dual`, the primal objective at (beta, b) exce
 For a positive semidefinite kernel the optimum lies between the two, so the gap bounds the error.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -66,6 +64,17 @@ class Certificate:
     pairs: tuple["Certificate", ...] = field(default=(), repr=False)
 
 
+#: The numbers of many certificates, as the records of an array.
+Proofs: Any = np.dtype(
+    [
+        (name, bool if name == "converged" else float)
+        for name in ("primal", "dual", "gap", "relative_gap", "kkt_violation", "converged", "low", "high")
+    ]
+)
+#: A float, or for a stack an array with one for each problem.
+Figure: TypeAlias = Any
+
+
 class Tolerance(NamedTuple):
     """The KKT violation and the relative gap that count as converged."""
 
@@ -76,25 +85,26 @@ class Tolerance(NamedTuple):
 class Assessment(NamedTuple):
     """An iterate's standing, in the dual's own scale.
 
-    `noise` is the largest doubt. `excess` holds the violation and the gap as multiples of what is
-    allowed, were every score off by its doubt.
+    `noise` is the largest doubt. `excess` is the larger of the violation and the gap, each as a multiple
+    of what is allowed, were every score off by its doubt.
     """
 
-    intercept: float
-    intercept_interval: tuple[float, float]
-    unit: float
-    violation: float
-    objective: float
-    gap: float
-    size: float
-    squared_norm: float
-    noise: float
-    excess: Tolerance
+    intercept: Figure
+    lowest_intercept: Figure
+    highest_intercept: Figure
+    unit: Figure
+    violation: Figure
+    objective: Figure
+    gap: Figure
+    size: Figure
+    squared_norm: Figure
+    noise: Figure
+    excess: Figure
 
     @property
-    def converged(self) -> bool:
+    def converged(self) -> Any:
         """Whether both tolerances are met."""
-        return self.excess.violation <= 1 and self.excess.gap <= 1
+        return self.excess <= 1
 
 
 def assess(
@@ -109,62 +119,95 @@ def assess(
     `doubts` are the scores' rounding errors. A linear solver keeps a w of its own, from which the
     scores come; it passes that w and X'beta as `normals`, and half their squared distance adds to the gap.
     """
-    noise = 0.0 if doubts is None else float(doubts.max())
+    return only(assess_each(dual, variables, tolerance, doubts, normals))
+
+
+def only(standing: Assessment) -> Assessment:
+    """Return the standing of a stack's only problem."""
+    return Assessment._make([figure.item() for figure in standing])
+
+
+def assess_each(
+    dual: Dual,
+    variables: Variables,
+    tolerance: Tolerance,
+    doubts: Floats | None = None,
+    normals: tuple[Floats, Floats] | None = None,
+) -> Assessment:
+    """Do `assess` for each problem of a stack."""
     doubts = np.zeros(len(dual.rows)) if doubts is None else doubts
-    terms = gap_terms(variables, dual.targets, doubts, dual.n_groups)
-    size = abs(terms.reward) + abs(terms.squared_norm)
-    if terms.worst_gap - terms.gap > _SLIGHT_LOSS * size or (
-        dual.is_hard and noise * terms.mass > _SLIGHT_MISS * size
-    ):
-        terms = gap_terms(variables, dual.targets, doubts, dual.n_groups, wary=True)
-    intercept, violation = sum(terms.intercepts) / dual.n_groups, max(terms.rise - terms.fall, 0.0)
-    interval = (intercept, intercept) if violation else (intercept + terms.rise, intercept + terms.fall)
+    terms = gap_terms(variables, dual.targets, doubts, dual.starts, dual.n_groups)
+    with np.errstate(all="ignore"):
+        size, noise = np.abs(terms.reward) + np.abs(terms.squared_norm), terms.noise
+        is_wary = terms.worst_gap - terms.gap > _SLIGHT_LOSS * size
+        if dual.is_hard:
+            is_wary |= noise * terms.mass > _SLIGHT_MISS * size
+        if is_wary.any():
+            terms = gap_terms(variables, dual.targets, doubts, dual.starts, dual.n_groups, is_wary)
+        intercept = terms.first_intercept / 2 + terms.last_intercept / 2
+        violation = np.maximum(terms.rise - terms.fall, 0.0)
+        low, high = intercept + np.where(violation, 0, (terms.rise, terms.fall))
 
-    squared_norm, dual_norm, mismatch = terms.squared_norm, terms.squared_norm, 0.0
-    if normals is not None:
-        w, combination = normals
-        squared_norm, dual_norm = float(w @ w), float(combination @ combination)
-        mismatch = float((w - combination) @ (w - combination)) / 2
-    unit, reward = dual.unit, terms.reward
-    if unit is None:
-        # Dividing by the margin gives the optimum of a C-SVC, whose objectives we report.
-        unit = max((terms.intercepts[1] - terms.intercepts[0]) / 2, 0.0)
-        reward = unit * terms.mass
-    objective, gap = reward - dual_norm / 2, terms.gap + mismatch
-    size = max(abs(objective), abs(objective + gap), _OBJECTIVE_FLOOR * unit * terms.mass)
-    if not dual.is_balanced:  # A one-class optimum is zero when the origin lies among the rows.
-        size = max(size, noise * terms.mass / _OBJECTIVE_FLOOR)
-    excess = Tolerance(
-        _ratio(violation + 2 * noise, tolerance.violation * unit),
-        _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
-    )
-    return Assessment(intercept, interval, unit, violation, objective, gap, size, squared_norm, noise, excess)
-
-
-def _ratio(amount: float, allowed: float) -> float:
-    if math.isnan(amount + allowed):
-        return math.inf
-    return amount / allowed if allowed > 0 else math.inf if amount > 0 else 0.0
-
-
-def certify(standing: Assessment, claim: str, *, scale: float = 1.0, shift: float = 0.0) -> Certificate:
-    """Return the certificate of the decision function ``f / scale + shift``."""
-    low, high = standing.intercept_interval
-    return Certificate(
-        primal=(standing.objective + standing.gap) / scale / scale,
-        dual=standing.objective / scale / scale,
-        gap=standing.gap / scale / scale,
-        relative_gap=_ratio(standing.gap, standing.size),
-        kkt_violation=_ratio(standing.violation, standing.unit),
-        converged=standing.converged,
-        intercept_interval=(low / scale + shift, high / scale + shift),
-        claim=claim if standing.converged else NOTHING,
+        squared_norm, dual_norm, mismatch = terms.squared_norm, terms.squared_norm, 0.0
+        if normals is not None:
+            w, combination = normals
+            squared_norm, dual_norm = np.array([[w @ w], [combination @ combination]])
+            mismatch = float((w - combination) @ (w - combination)) / 2
+        unit, reward = np.full(len(size), dual.unit or 0.0), terms.reward
+        if dual.unit is None:
+            # Dividing by the margin gives the optimum of a C-SVC, whose objectives we report.
+            unit = np.maximum((terms.last_intercept - terms.first_intercept) / 2, 0.0)
+            reward = unit * terms.mass
+        objective, gap = reward - dual_norm / 2, terms.gap + mismatch
+        size = np.maximum(np.maximum(-objective, objective + gap), _OBJECTIVE_FLOOR * unit * terms.mass)
+        if not dual.is_balanced:  # A one-class optimum is zero when the origin lies among the rows.
+            size = np.maximum(size, noise * terms.mass / _OBJECTIVE_FLOOR)
+        excess = np.maximum(
+            _ratio(violation + 2 * noise, tolerance.violation * unit),
+            _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
+        )
+    return Assessment(
+        intercept, low, high, unit, violation, objective, gap, size, squared_norm, noise, excess
     )
 
 
-def worst_of(certificates: Sequence[Certificate]) -> Certificate:
-    """Return the certificate of a model made of several machines."""
-    if len(certificates) == 1:
-        return certificates[0]
-    worst = max(certificates, key=lambda one: (not one.converged, one.relative_gap, one.kkt_violation))
-    return replace(worst, pairs=tuple(certificates))
+def _ratio(amount: Figure, allowed: Figure) -> Floats:
+    """Divide, taking 0 / 0 for 0 and any other NaN for infinity."""
+    return np.fmin(np.divide(amount, allowed), np.where(amount + allowed == 0, 0.0, np.inf))
+
+
+def certify(standing: Assessment, scales: Floats, shifts: Figure) -> Proofs:
+    """Return the proofs of the decision functions ``f / scale + shift``."""
+    proofs = np.empty(len(scales), Proofs)
+    with np.errstate(all="ignore"):
+        proofs["dual"], proofs["gap"] = standing.objective / scales / scales, standing.gap / scales / scales
+        proofs["primal"] = (standing.objective + standing.gap) / scales / scales
+        proofs["relative_gap"] = _ratio(standing.gap, standing.size)
+        proofs["kkt_violation"], proofs["converged"] = (
+            _ratio(standing.violation, standing.unit),
+            standing.converged,
+        )
+        proofs["low"] = standing.lowest_intercept / scales + shifts
+        proofs["high"] = standing.highest_intercept / scales + shifts
+    return proofs
+
+
+def certificate_of(proofs: Proofs, claim: str) -> Certificate:
+    """Return the certificate of a model made of these machines. `claim` is what convergence proves."""
+    each = [
+        Certificate(
+            primal,
+            dual,
+            gap,
+            relative_gap,
+            violation,
+            converged,
+            (low, high),
+            claim if converged else NOTHING,
+        )
+        for primal, dual, gap, relative_gap, violation, converged, low, high in proofs.tolist()
+    ]
+    if len(each) == 1:
+        return each[0]
+    worst = max(each, key=lambda one: (not one.converged, one.relative_gap, one.kkt_violation))
+    return replace(worst, pairs=tuple(each))

@@ -164,7 +164,7 @@ class Descent:
         )
         part, values = variables.take(block), padded_block(self.gram, rows[block])
         reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
-        steps = passes.smo(values, *part, reduction, goal, self._steps_for(len(values)))
+        steps = passes.smo(values, part, reduction, goal, self._steps_for(len(values)))
         self.steps += steps
         n_moved, free, gain = self._accept(rows, variables, block, part.coefficients)
         if n_moved == 0:

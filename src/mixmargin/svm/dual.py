@@ -22,7 +22,7 @@ from mixmargin.arrays import Floats, Integers
 
 @dataclass(frozen=True)
 class Dual:
-    """One instance of the problem. Arrays have an entry per variable.
+    """One instance of the problem, or a *stack* of several of one kind. Arrays have an entry per variable.
 
     Attributes
     ----------
@@ -43,6 +43,9 @@ class Dual:
         How far the margin can be widened: a regression's tube cannot close by more than epsilon.
     start_scores : ndarray or None
         The scores at `start`, where an earlier solve has them.
+    sizes : ndarray or None
+        The variables of each problem of a stack, which lie end to end. What moves a start, or counts
+        rows, is for single problems only.
     """
 
     rows: Integers
@@ -56,6 +59,16 @@ class Dual:
     is_balanced: bool = True
     start_scores: Floats | None = None
     max_push: float = np.inf
+    sizes: Integers | None = None
+
+    @cached_property
+    def starts(self) -> Integers:
+        """Where each problem's variables begin, and where the last one's end."""
+        return (
+            np.array([0, len(self.rows)])
+            if self.sizes is None
+            else np.concatenate([[0], self.sizes.cumsum()])
+        )
 
     @cached_property
     def n_groups(self) -> int:
@@ -87,6 +100,20 @@ class Dual:
         """+1 for the variables that are at least zero, and -1 for those that are at most zero."""
         return np.where(self.upper > 0, 1.0, -1.0)
 
+    def movable(self, problem: int) -> Integers:
+        """Return the positions of a problem's variables, but for those that a weight of zero fixes."""
+        start, stop = self.starts[problem : problem + 2]
+        return start + np.flatnonzero(self.lower[start:stop] < self.upper[start:stop])
+
+    def take(self, positions: Integers) -> "Dual":
+        """Return the single problem of some variables."""
+        arrays = {
+            name: getattr(self, name)[positions]
+            for name in ("rows", "targets", "lower", "upper", "groups", "start")
+        }
+        scores = None if self.start_scores is None else self.start_scores[positions]
+        return replace(self, **arrays, start_scores=scores, sizes=None)
+
     def pushed(self, amount: float) -> "Dual":
         """Return the problem with a margin wider by `amount`."""
         return replace(self, targets=self.targets + amount * self.signs) if amount else self
@@ -112,6 +139,6 @@ class Dual:
 
 
 def pour(amount: float, room: Floats) -> Floats:
-    """Return what each vessel holds when `amount` fills them in order."""
+    """Return what each vessel holds when `amount` fills them in order. Each row of a matrix gets as much."""
     room = np.minimum(room, amount)
-    return np.clip(amount - (room.cumsum() - room), 0, room)
+    return np.minimum(np.maximum(amount - (room.cumsum(axis=-1) - room), 0), room)

@@ -78,19 +78,29 @@ class Shares:
         self._counts = np.bincount(examples.owners[self._rows], minlength=len(examples.rows))
         self._starts = self._counts.cumsum() - self._counts
 
-    def split(self, examples: Integers, coefficients: Floats, penalty: float) -> tuple[Integers, Floats]:
-        """Return the rows that get a coefficient, and theirs. None exceeds `penalty` times its weight."""
-        counts, starts = self._counts[examples], self._starts[examples]
-        if penalty == np.inf or counts.max(initial=1) == 1:
-            return self._rows[starts], coefficients
+    def split(
+        self, examples: Integers, coefficients: Floats, penalties: Floats | float
+    ) -> tuple[Integers, Floats, Integers]:
+        """Return the rows that get a coefficient, theirs, and their examples' positions among `examples`.
+
+        No coefficient exceeds its penalty times its row's weight.
+        """
+        counts, starts, origins = self._counts[examples], self._starts[examples], np.arange(len(examples))
+        if counts.max(initial=1) == 1 or np.isinf(penalties).any():
+            return self._rows[starts], coefficients, origins
         place = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
         at = starts.repeat(counts) + place
-        bounds, wanted = penalty * self._weights[at], np.abs(coefficients).repeat(counts)
+        bounds = np.broadcast_to(penalties, len(examples)).repeat(counts) * self._weights[at]
+        wanted = np.abs(coefficients).repeat(counts)
         left = wanted - _sums_before(bounds, place)
         rounding = np.finfo(np.float64).eps * wanted * (counts.repeat(counts) + 1)
         amounts = np.where(left >= bounds - rounding, bounds, left)
         used = left > rounding
-        return self._rows[at[used]], (amounts * np.sign(coefficients).repeat(counts))[used]
+        return (
+            self._rows[at[used]],
+            (amounts * np.sign(coefficients).repeat(counts))[used],
+            origins.repeat(counts)[used],
+        )
 
 
 def _sums_before(values: Floats, place: Integers) -> Floats:

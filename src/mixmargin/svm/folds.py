@@ -5,7 +5,6 @@ zero. Only decision values are computed; a scorer sees them through a stand-in f
 """
 
 import copy
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -21,12 +20,10 @@ from mixmargin.backends import require_memory
 from mixmargin.backends.svm import open_tables, spans
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
-from mixmargin.svm.held_out import Fold, HeldOut, held_out_values
-from mixmargin.svm.one_vs_one import Pair, pairs_of
-from mixmargin.svm.pair_training import Labelled, run_tasks
+from mixmargin.svm.ladders import HeldOut, Ladders, held_out_values
+from mixmargin.svm.pair_training import Labelled
 from mixmargin.svm.solver import Settings
 from mixmargin.svm.spreading import on_workers
-from mixmargin.svm.trainer import Trainer
 
 #: Decision values that are held at once, if one kernel's are no more.
 _MAX_VALUES = 1 << 25
@@ -103,7 +100,6 @@ class Folds:
         self.examples = template._examples(data._replace(weights=np.ones(len(data.y))), settings)
         self._tables = open_tables(self.examples.X, settings.team, shift_linear=True)
         self._whole = copy.copy(template)._label(self.examples, data)
-        self._pairs = pairs_of(len(template.classes_))
         self.splits = []
         for train, test in splits:
             model, weights = copy.copy(template), data.weights * np.bincount(train, minlength=len(data.y))
@@ -129,32 +125,29 @@ class Folds:
             )
         if not shared:
             return
-        chains, n_pairs = self._chains(candidates, shared), len(self._pairs)
-        if self._on_cluster and len(chains) * n_pairs < self._on_cluster.n_workers:
+        chains, n_classes = self._chains(candidates, shared), len(self._whole.sizes)
+        if self._on_cluster and len(chains) < self._on_cluster.n_workers:
             # Idle workers are worth more than a start from the fold before.
             chains = [chain._replace(folds=[fold]) for chain in chains for fold in chain.folds]
-        size = (
-            max(len(chain.candidates) for chain in chains) * n_pairs * sum(len(s.tested) for s in self.splits)
-        )
+        n_values = n_classes * (n_classes - 1) // 2 * sum(len(split.tested) for split in self.splits)
+        n_coefficients = len(shared) * (n_classes - 1) * len(self._whole.weights)
+        size = max(len(chain.candidates) for chain in chains) * (n_values + n_coefficients)
         require_memory(
             8 * size, "the held-out values of all pairs of classes", "try fewer values of C at a time"
         )
         for batch in spans(len(chains), max(1, _MAX_VALUES // size)):
-            tasks = [(chain, pair) for chain in chains[batch] for pair in self._pairs]
             if self._on_cluster:
                 work, data = partial(_follow_share, self._given), self._data._replace(table=self._on_cluster)
-                results = on_workers(work, self._template, data, tasks)
+                results = on_workers(work, self._template, data, chains[batch])
             else:
-                results = self.follow_all(tasks)
-            for chain, part in zip(chains[batch], spans(len(tasks), n_pairs), strict=True):
-                held_out, times = zip(*results[part], strict=True)
-                self.n_unproved += sum(one.n_unproved for one in held_out)
-                seconds = sum(times) / len(chain.folds) / len(chain.candidates)
-                for position, fold in enumerate(chain.folds):
-                    for rung, candidate in enumerate(chain.candidates):
-                        values = np.array([one.values[position][rung] for one in held_out]).T
+                results = self.follow(chains[batch])
+            for chain, held_out in zip(chains[batch], results, strict=True):
+                self.n_unproved += held_out.n_unproved
+                seconds = held_out.seconds / len(chain.folds) / len(chain.candidates)
+                for fold, values in zip(chain.folds, held_out.values, strict=True):
+                    for candidate, known in zip(chain.candidates, values, strict=True):
                         yield Trial(
-                            candidate, fold, self._stand_in(candidates[candidate], fold, values), seconds
+                            candidate, fold, self._stand_in(candidates[candidate], fold, known), seconds
                         )
 
     def _chains(self, candidates: Sequence[dict[str, Any]], shared: list[int]) -> list[_Chain]:
@@ -177,26 +170,17 @@ class Folds:
             chains += [_Chain(model, folds, members, penalties) for model, folds in by_kernel.values()]
         return chains
 
-    def follow_all(self, tasks: Sequence[tuple[_Chain, Pair]]) -> list[tuple[HeldOut, float]]:
-        """Return each task's held-out values, and its time."""
-        models = dict.fromkeys(chain.model for chain, _ in tasks)
+    def follow(self, chains: Sequence[_Chain]) -> list[HeldOut]:
+        """Return each chain's held-out values."""
+        models = dict.fromkeys(chain.model for chain in chains)
         trainers = {model: model._trainer(self.examples, self._tables, self._settings) for model in models}
-        return run_tasks(
-            trainers[tasks[0][0].model],
-            lambda task: self._follow(trainers[task[0].model], *task),
-            tasks,
-            self._whole.largest_pair,
-            len(self.splits) * max(len(chain.candidates) for chain, _ in tasks),
-        )
-
-    def _follow(self, trainer: Trainer, chain: _Chain, pair: Pair) -> tuple[HeldOut, float]:
-        began = time.perf_counter()
-        chosen, signs = self._whole.of(pair)
-        rows = self.examples.rows[chosen]
-        splits = [self.splits[fold] for fold in chain.folds]
-        folds = [Fold(split.labelled.weights[chosen], split.tested) for split in splits if split.labelled]
-        held_out = held_out_values(trainer.within(rows), rows, signs, folds, chain.penalties)
-        return held_out, time.perf_counter() - began
+        ladders = []
+        for chain in chains:
+            splits = [self.splits[fold] for fold in chain.folds]
+            weights = np.array([split.labelled.weights for split in splits if split.labelled])
+            tested = [split.tested for split in splits]
+            ladders.append(Ladders(trainers[chain.model], self._whole, weights, tested, chain.penalties))
+        return held_out_values(ladders)
 
     def _stand_in(self, candidate: dict[str, Any], fold: int, values: Floats | None) -> SVC:
         split, data, model = self.splits[fold], self._data, object.__new__(_StandIn)
@@ -215,7 +199,7 @@ def _follow_share(
     splits: Sequence[tuple[Integers, Integers]],
     template: SVC,
     data: TrainingSet,
-    tasks: Sequence[tuple[_Chain, Pair]],
-) -> list[tuple[HeldOut, float]]:
+    chains: Sequence[_Chain],
+) -> list[HeldOut]:
     with template._settings() as settings:
-        return Folds(template, data, splits, settings).follow_all(tasks)
+        return Folds(template, data, splits, settings).follow(chains)

@@ -13,30 +13,46 @@ from mixmargin.svm.dual import Dual, pour
 _LARGEST_ABSOLUTE = 1e10
 
 
-def classification(rows: Integers, signs: Floats, weights: Floats, C: float) -> Dual:
+def classification(
+    rows: Integers, signs: Floats, weights: Floats, C: float, sizes: Integers | None = None
+) -> Dual:
     """Minimise |w|^2 / 2 + C sum weight * max(0, 1 - sign * f). An infinite C is the hard margin."""
     if np.inf == C:
-        return nearest_points(rows, signs, np.full(len(rows), np.inf), 1.0)
-    return Dual(rows, signs, *_box(signs, C * weights), _one_group(rows), np.zeros(len(rows)))
+        sizes = np.array([len(rows)]) if sizes is None else sizes
+        return nearest_points(rows, signs, np.full(len(rows), np.inf), np.ones(len(sizes)), sizes)
+    return Dual(rows, signs, *_box(signs, C * weights), _one_group(rows), np.zeros(len(rows)), sizes=sizes)
 
 
-def nu_classification(rows: Integers, signs: Floats, weights: Floats, nu: float) -> Dual:
-    """Leave at most a share nu of the weight inside the margin (Schölkopf et al. 2000)."""
-    smaller = min(weights[signs > 0].sum(), weights[signs < 0].sum())
-    if (most := 2 * smaller / weights.sum()) < nu * (1 - 1e-14):
+def nu_classification(rows: Integers, signs: Floats, weights: Floats, nu: float, sizes: Integers) -> Dual:
+    """Leave at most a share nu of the weight inside the margin (Schölkopf et al. 2000). Returns a stack."""
+    positive, negative = (
+        np.add.reduceat(weights * side, sizes.cumsum() - sizes) for side in (signs > 0, signs < 0)
+    )
+    smaller, total = np.minimum(positive, negative), positive + negative
+    if (most := (2 * smaller / total).min()) < nu * (1 - 1e-14):
         raise ValueError(
             f"the specified nu is infeasible: nu={nu:g}, but it can be at most twice the smaller class's "
             f"share of the weight, {most:.6g}; lower nu, or pass class_weight='balanced'"
         )
-    return nearest_points(rows, signs, weights, min(nu * weights.sum() / 2, smaller))
+    return nearest_points(rows, signs, weights, np.minimum(nu * total / 2, smaller), sizes)
 
 
-def nearest_points(rows: Integers, signs: Floats, bounds: Floats, mass: float) -> Dual:
+def nearest_points(rows: Integers, signs: Floats, bounds: Floats, masses: Floats, sizes: Integers) -> Dual:
     """Find the nearest points of the classes' reduced hulls (Bennett and Bredensteiner 2000)."""
-    start = np.zeros(len(rows))
-    for sign in (1, -1):
-        start[signs == sign] = sign * pour(mass, bounds[signs == sign])
-    return Dual(rows, np.zeros(len(rows)), *_box(signs, bounds), (signs < 0).view(np.uint8), start, unit=None)
+    start, sides = np.empty(len(rows)), np.array([signs > 0, signs < 0])
+    rooms = np.where(sides, bounds, 0)
+    for mass, stop, size in zip(masses.tolist(), sizes.cumsum().tolist(), sizes.tolist(), strict=True):
+        positive, negative = pour(mass, rooms[:, stop - size : stop])
+        start[stop - size : stop] = positive - negative
+    return Dual(
+        rows,
+        np.zeros(len(rows)),
+        *_box(signs, bounds),
+        sides[1].view(np.uint8),
+        start,
+        unit=None,
+        sizes=sizes,
+    )
 
 
 def regression(rows: Integers, y: Floats, weights: Floats, C: float, epsilon: float) -> Dual:

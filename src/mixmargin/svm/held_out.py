@@ -1,118 +1,126 @@
-"""Decision values on rows that a machine did not see, for searches and for probabilities.
+"""Machines that have not seen some rows, for searches and for probabilities.
 
 The folds and the values of C of one pair of classes share their kernel values, and each solve starts
-from a finished neighbour. A small pair holds its whole matrix, and climbs through the values of C in
-one pass of the back end; what that leaves undone, and any large pair, goes to the trainer. A GPU has
-multiprocessors to spare, and there all the solves run side by side instead.
+from a finished neighbour. The folds of small pairs make one stack, which climbs through the values of C.
+A GPU has multiprocessors to spare, and there all the solves of a large pair run side by side instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.svm import padded_block, smo_ladder, spans
+from mixmargin.arrays import Booleans, Floats, Integers
+from mixmargin.backends.svm import HeldStack, spans
 from mixmargin.svm.formulations import classification
-from mixmargin.svm.machine import HullsMeet
-from mixmargin.svm.solver import SMALL
+from mixmargin.svm.machine import HullsMeet, Machines
 from mixmargin.svm.trainer import Trainer
 
-#: The most examples whose whole matrix is worth computing.
-MAX_WHOLE = 2048
-#: Small tables are solved this much more tightly, as their own fits are exact.
-_SMALL_TIGHTENING = 1e-3
-#: SMO steps for one fold's whole climb. What takes more is ill-conditioned, and needs the trainer.
-_STEPS_PER_EXAMPLE = 30
+#: A narrow pair with more examples takes so many steps at a large C that it needs blocks and shrinking.
+_LONGEST_CLIMBER = 2048
 
 
-class Fold(NamedTuple):
-    """The examples' weights in training, and the rows of the table to decide."""
+class Folded(NamedTuple):
+    """The examples of some pairs end to end, with a row of `weights` for each fold's training."""
 
+    rows: Integers
+    signs: Floats
+    sizes: Integers
     weights: Floats
-    tested: Integers
+
+    @property
+    def starts(self) -> Integers:
+        """Where each pair's examples begin, and where the last one's end."""
+        return np.concatenate([[0], self.sizes.cumsum()])
+
+    def has_class(self, sign: int) -> Booleans:
+        """Tell for each fold and pair whether it trains on any example of this sign."""
+        return np.logical_or.reduceat(sign * self.signs * self.weights > 0, self.starts[:-1], axis=1)
 
 
-class HeldOut(NamedTuple):
-    """For each fold the values, a row per C (NaN without a solution); and the solves that lack proof."""
+def climb(
+    trainer: Trainer, folded: Folded, penalties: Floats, guess: Floats | None = None
+) -> Iterator[Machines]:
+    """Yield for each of the rising `penalties` the machines of all pairs, fold after fold.
 
-    values: list[Floats]
-    n_unproved: int
+    One that has no solution is NaN everywhere. `guess` is near the coefficients for the first penalty.
+    """
+    trainer, n_folds, n_pairs = trainer.without_proof(), len(folded.weights), len(folded.sizes)
+    most_rows = folded.sizes.max()
+    is_short = len(penalties) == 1 or most_rows <= _LONGEST_CLIMBER or not trainer.is_narrow
+    if is_short and trainer.can_stack(most_rows) and np.isfinite(penalties[0]):
+        held, machines = trainer.hold(folded.rows, folded.starts), None
+        for C in penalties[np.isfinite(penalties)]:
+            yield (machines := _stacked(trainer, folded, held, C, machines))
+        penalties = penalties[np.isinf(penalties)]
+
+    problems = [
+        (fold, slice(*folded.starts[pair : pair + 2])) for fold in range(n_folds) for pair in range(n_pairs)
+    ]
+    trainer = trainer.within(folded.rows)
+
+    def solve(C: float, k: int, start: Floats | None, scores: Floats | None = None) -> Machines:
+        fold, part = problems[k]
+        return _alone(
+            trainer, folded.rows[part], folded.signs[part], folded.weights[fold, part], C, start, scores
+        )
+
+    guesses = [None if guess is None else guess[part] for _, part in problems]
+    if trainer.settings.team.has_card:
+        solves = [(C, k, guesses[k]) for C in penalties for k in range(len(problems))]
+        done = trainer.settings.team.batch(lambda one: solve(*one), solves)
+        yield from (Machines.joined(done[part]) for part in spans(len(done), len(problems)))
+        return
+    last: list[Machines] = []
+    for C in penalties:
+        if last:
+            last = [solve(C, k, one.coefficients, one.scores) for k, one in enumerate(last)]
+        for k in range(len(last), len(problems)):
+            last.append(solve(C, k, guesses[k] if k < n_pairs else last[k - n_pairs].coefficients))
+        yield Machines.joined(last)
 
 
-def held_out_values(
+def _stacked(trainer: Trainer, folded: Folded, held: HeldStack, C: float, last: Machines | None) -> Machines:
+    # A fold that lacks one class comes out as a constant by itself. One that lacks both is given a
+    # negative example, for the constant that `_alone` has.
+    weights, n_folds = folded.weights, len(folded.weights)
+    if (is_empty := ~(folded.has_class(1) | folded.has_class(-1))).any():
+        weights = weights + is_empty.repeat(folded.sizes, axis=1) * (folded.signs < 0)
+    rows, signs = np.tile(folded.rows, n_folds), np.tile(folded.signs, n_folds)
+    stack = classification(rows, signs, weights.ravel(), C, np.tile(folded.sizes, n_folds))
+    if last is not None:
+        stack = replace(stack, start=last.coefficients, start_scores=_known(last.scores))
+    return trainer.train(stack, held)
+
+
+def _alone(
     trainer: Trainer,
     rows: Integers,
     signs: Floats,
-    folds: Sequence[Fold],
-    penalties: Floats,
-    guess: Floats | None = None,
-) -> HeldOut:
-    """Train on each fold with each of the rising `penalties`. `guess` is near the first solution."""
-    trainer, settings, n_unproved = trainer.without_proof(), trainer.settings, 0
-    is_small = max(np.count_nonzero(fold.weights) for fold in folds) <= SMALL
-    finite = penalties[np.isfinite(penalties)]
-    if settings.team.has_card and not is_small:
-        if len(folds) * len(penalties) > 1:
-            return _side_by_side(trainer, rows, signs, folds, penalties, guess)
-        finite = finite[:0]
-    if is_whole := 0 < len(rows) <= MAX_WHOLE and len(finite) > 0 and settings.can_spare(8 * len(rows) ** 2):
-        gram = trainer.exact.symmetrised() if is_small else trainer.rounded
-        block, scales = padded_block(gram, rows), gram.scales[rows]
-        tolerance = settings.tolerance.violation * (_SMALL_TIGHTENING if is_small else 1)
-        max_steps = int(min(settings.max_steps, _STEPS_PER_EXAMPLE * len(rows)))
-
-    all_values: list[Floats] = []
-    for weights, tested in folds:
-        settings.team.checkpoint()
-        values, kept, n_done = np.empty((len(penalties), len(tested))), weights.nonzero()[0], 0
-        all_values.append(values)
-        if abs(balance := signs[kept].sum()) == len(kept):  # A class is absent, and the other one wins.
-            values[:] = 1.0 if balance > 0 else -1.0
-            continue
-        start, scores = None if guess is None else guess[kept], None
-        if is_whole and len(finite):
-            solutions, intercepts = smo_ladder(block, signs, weights, finite, tolerance, max_steps)
-            noise = gram.epsilon * scales.max() * np.linalg.norm(solutions * scales, axis=1)
-            n_done = int(np.cumprod(noise <= settings.tolerance.violation).sum())
-            support = np.flatnonzero(solutions[:n_done].any(axis=0))
-            products = gram.multiply_many(tested, rows[support], solutions[:n_done, support].T)
-            values[:n_done] = products.T + intercepts[:n_done, None]
-            start = solutions[n_done - 1, kept] if n_done else start
-            finite = finite[: len(solutions)]  # The next fold would stall at the same C.
-        for rung in range(n_done, len(penalties)):
-            dual = classification(rows[kept], signs[kept], weights[kept], penalties[rung])
-            if start is not None and not dual.is_hard:
-                dual = (
-                    dual.starting_near(start)
-                    if scores is None
-                    else replace(dual, start=start, start_scores=scores)
-                )
-            try:
-                machine = trainer.train(dual)
-            except HullsMeet:
-                values[rung] = np.nan
-                continue
-            start, scores = machine.coefficients, machine.scores
-            values[rung] = trainer.decide(machine, dual.rows, tested)
-            n_unproved += not machine.certificate.converged
-            if rung == 0:
-                guess = np.bincount(kept, start, len(rows)).astype(float)
-    return HeldOut(all_values, n_unproved)
+    weights: Floats,
+    C: float,
+    start: Floats | None,
+    scores: Floats | None,
+) -> Machines:
+    kept = weights.nonzero()[0]
+    machine = Machines.constant(1.0 if signs[kept].sum() > 0 else -1.0, len(rows), trainer.normal_width)
+    if abs(signs[kept].sum()) == len(kept):  # A class is absent, and the other one wins.
+        return machine
+    dual = classification(rows[kept], signs[kept], weights[kept], C)
+    if start is not None and not dual.is_hard:
+        known = None if scores is None else _known(scores[kept])
+        dual = (
+            dual.starting_near(start[kept])
+            if known is None
+            else replace(dual, start=start[kept], start_scores=known)
+        )
+    try:
+        machine.put(0, kept, trainer.train(dual))
+    except HullsMeet:
+        machine.intercepts[0] = np.nan
+    return machine
 
 
-def _side_by_side(
-    trainer: Trainer,
-    rows: Integers,
-    signs: Floats,
-    folds: Sequence[Fold],
-    penalties: Floats,
-    guess: Floats | None,
-) -> HeldOut:
-    solves = [([fold], np.array([C])) for fold in folds for C in penalties]
-    done = trainer.settings.team.batch(
-        lambda solve: held_out_values(trainer, rows, signs, *solve, guess), solves
-    )
-    values = [np.vstack([one.values[0] for one in done[part]]) for part in spans(len(done), len(penalties))]
-    return HeldOut(values, sum(one.n_unproved for one in done))
+def _known(scores: Floats) -> Floats | None:
+    return None if np.isnan(scores).any() else scores

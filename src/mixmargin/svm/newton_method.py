@@ -90,7 +90,7 @@ class NewtonMethod:
         for violation in proximal_steps(problem, self._coefficients, self._plane, goal, self._settings):
             if violation <= 4 * self._noise() or self._hulls_meet():
                 return
-            if violation <= goal and not self._polish and max(self._assess(dual, 0.0).excess) <= AIM:
+            if violation <= goal and not self._polish and self._assess(dual, 0.0).excess <= AIM:
                 return
 
     def audit(self) -> Solution:

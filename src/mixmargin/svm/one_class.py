@@ -1,6 +1,5 @@
 """The one-class support vector machine."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
-from mixmargin.svm.machine import Machine
+from mixmargin.svm.machine import Machines
 from mixmargin.svm.trainer import Trainer
 
 
@@ -96,10 +95,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         kernel_size = float(np.mean(trainer.exact.scales[examples.rows] ** 2))
         return formulations.one_class(examples.rows, weights, nu, kernel_size), 1.0
 
-    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machines:
         machine = trainer.train(dual)
         # Rows on the boundary are not outliers, whichever way their decision values round.
-        intercept, (low, high) = machine.intercept + 6 * machine.noise, machine.certificate.intercept_interval
-        certificate = replace(machine.certificate, intercept_interval=(low, max(high, intercept)))
-        self.offset_ = np.array([-intercept])
-        return replace(machine, intercept=intercept, certificate=certificate)
+        intercepts = machine.intercepts + 6 * machine.noises
+        machine.proofs["high"] = np.maximum(machine.proofs["high"], intercepts)
+        self.offset_ = -intercepts
+        return machine._replace(intercepts=intercepts)

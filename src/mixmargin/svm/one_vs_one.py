@@ -6,6 +6,7 @@ o of `dual_coef` if o < c, and in row o - 1 otherwise. With only two classes sci
 the sign, so that a positive value favours the second.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -29,21 +30,24 @@ def pairs_of(n_classes: int) -> list[Pair]:
 
 
 def lay_out(
-    labels: Integers, n_classes: int, terms: Sequence[tuple[Integers, Floats]]
+    labels: Integers, pairs: Sequence[Pair], rows: Integers, coefficients: Floats, counts: Integers
 ) -> tuple[Integers, Floats]:
-    """Return the support and `dual_coef`, given each machine's rows and their coefficients."""
-    rows, coefficients = (np.concatenate(parts) for parts in zip(*terms, strict=True))
+    """Return the support and `dual_coef`, given each machine's count of rows and coefficients."""
     is_used = np.zeros(len(labels), np.bool_)
     is_used[rows] = True
     support = np.flatnonzero(is_used)
     support = support[np.argsort(labels[support], kind="stable")]
     column = np.empty(len(labels), np.int64)
     column[support] = np.arange(len(support))
-    own = labels[rows]
-    other = np.repeat([sum(pair) for pair in pairs_of(n_classes)], [len(part) for part, _ in terms]) - own
-    dual_coef = np.zeros((n_classes - 1, len(support)))
-    dual_coef[other - (other > own), column[rows]] = coefficients
+    dual_coef = np.zeros((max(pairs[-1]), len(support)))
+    dual_coef[rival_rows(labels[rows], pairs, counts), column[rows]] = coefficients
     return support, dual_coef
+
+
+def rival_rows(own: Integers, pairs: Sequence[Pair], counts: Integers) -> Integers:
+    """Return the rows of `dual_coef` for coefficients of the classes `own`, so many from each pair."""
+    other = np.repeat([sum(pair) for pair in pairs], counts) - own
+    return other - (other > own)
 
 
 def terms_of(
@@ -57,10 +61,17 @@ def terms_of(
 
 
 def pair_values(weigh: Weigh, n_support: Integers, dual_coef: Floats) -> Floats:
-    """Return every machine's kernel expansion, evaluating each support vector once."""
-    against = np.stack([weigh(segment, dual_coef[:, segment].T).T for segment in _segments(n_support)])
+    """Return every machine's kernel expansion, evaluating each support vector once.
+
+    `dual_coef` may stack those of several models, and the result then stacks their values.
+    """
+    *models, n_rivals, _ = dual_coef.shape
+    columns = dual_coef.reshape(math.prod(models) * n_rivals, -1).T
+    against = np.stack([weigh(segment, columns[segment]).T for segment in _segments(n_support)])
+    against = against.reshape(len(n_support), math.prod(models), n_rivals, -1)
     first, second = np.triu_indices(len(n_support), 1)
-    return (against[first, second - 1] + against[second, first]).T
+    values = against[first, :, second - 1] + against[second, :, first]
+    return values.transpose(1, 2, 0).reshape(*models, values.shape[2], len(first))
 
 
 def tally(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:

@@ -1,26 +1,28 @@
-"""The machine of one pair of classes."""
+"""The machines of the pairs of classes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.kinds import to_host
-from mixmargin.backends.svm import spans
+from mixmargin.backends.svm import Lists, spans
 from mixmargin.errors import NotSeparableError
 from mixmargin.svm import formulations
-from mixmargin.svm.certificate import OPTIMUM, Certificate
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
-from mixmargin.svm.machine import HullsMeet, Machine
+from mixmargin.svm.machine import HullsMeet, Machines
 from mixmargin.svm.one_vs_one import Pair
-from mixmargin.svm.probability import calibrate
+from mixmargin.svm.probability import Calibration, calibrate
 from mixmargin.svm.trainer import Trainer
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+#: Some of the user's rows, and their coefficients.
+Terms = tuple[Integers, Floats]
 
 #: A batch on a GPU holds at most these many solves and variables: enough to fill it, and to bound the memory.
 _BATCH_SOLVES, _BATCH_VARIABLES = 2048, 1 << 24
@@ -32,21 +34,31 @@ class Penalty(NamedTuple):
     C: float | None = None
     nu: float | None = None
 
-    def pose(self, rows: Integers, signs: Floats, weights: Floats) -> Dual:
-        """Return the dual of these examples."""
+    def pose(self, rows: Integers, signs: Floats, weights: Floats, sizes: Integers) -> Dual:
+        """Return the stack of these examples' duals."""
         if self.C is not None:
-            return formulations.classification(rows, signs, weights, self.C)
+            return formulations.classification(rows, signs, weights, self.C, sizes)
         assert self.nu is not None
-        return formulations.nu_classification(rows, signs, weights, self.nu)
+        return formulations.nu_classification(rows, signs, weights, self.nu, sizes)
 
 
-class PairFit(NamedTuple):
-    """A machine, its support among the user's rows with their coefficients, and its sigmoid."""
+class PairFits(NamedTuple):
+    """Machines without their variables, and end to end their support among the user's rows.
 
-    machine: Machine
+    `counts` tells how many of those each machine has. `sigmoids` has a row (A, B) for each, or none at all.
+    """
+
+    machines: Machines
     rows: Integers
     coefficients: Floats
-    sigmoid: tuple[float, float] | None
+    counts: Integers
+    sigmoids: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["PairFits"]) -> "PairFits":
+        """Lay fits end to end."""
+        machines, *others = zip(*parts, strict=True)
+        return parts[0] if len(parts) == 1 else cls(Machines.joined(machines), *map(np.concatenate, others))
 
 
 class Labelled:
@@ -62,23 +74,38 @@ class Labelled:
         self.members = np.split(
             by_class, np.bincount(classes, minlength=len(class_weights) + 1).cumsum()[:-1]
         )
+        self.sizes = [len(members) for members in self.members[:-1]]
 
-    @property
-    def largest_pair(self) -> int:
-        """The examples of the two largest classes."""
-        return sum(sorted(map(len, self.members[:-1]))[-2:])
+    def is_contested(self, pair: Pair) -> bool:
+        """Tell whether both classes have weight."""
+        return self.sizes[pair.positive] > 0 < self.sizes[pair.negative]
 
-    def rows_of(self, pair: Pair) -> Integers:
-        """Return the table's rows in two classes."""
-        return self.examples.rows[np.concatenate([self.members[side] for side in pair])]
+    def walkover(self, pair: Pair) -> float:
+        """Return the decision value of a pair that is not contested."""
+        return 1.0 if self.sizes[pair.positive] else -1.0
 
-    def of(self, pair: Pair) -> tuple[Integers, Floats]:
-        """Return the examples of two classes, and their signs."""
-        if len(self.class_weights) == 2:
+    def size_of(self, pair: Pair) -> int:
+        """Return the number of examples in two classes."""
+        return self.sizes[pair.positive] + self.sizes[pair.negative]
+
+    def of(self, pairs: Sequence[Pair]) -> tuple[Integers, Floats, Integers]:
+        """Return each pair's examples in rising order and their signs, end to end, and how many each has."""
+        sizes, positives = (
+            np.array([self.size_of(pair) for pair in pairs]),
+            np.array([pair.positive for pair in pairs]),
+        )
+        if len(self.sizes) == 2:
             chosen = np.flatnonzero(self.weights)
         else:
-            chosen = np.sort(np.concatenate([self.members[side] for side in pair]), kind="stable")
-        return chosen, 2.0 * (self.examples.targets[chosen] == pair.positive) - 1
+            offsets = (np.arange(len(pairs)) * len(self.weights)).repeat(sizes)
+            chosen = (
+                np.sort(
+                    np.concatenate([self.members[side] for pair in pairs for side in pair]) + offsets,
+                    kind="stable",
+                )
+                - offsets
+            )
+        return chosen, 2.0 * (self.examples.targets[chosen] == positives.repeat(sizes)) - 1, sizes
 
 
 @dataclass(frozen=True)
@@ -90,14 +117,22 @@ class PairTraining:
     classes: Any
     seed: int | None
 
-    def fit(self, trainer: Trainer, pair: Pair, guess: tuple[Integers, Floats] | None = None) -> PairFit:
-        """Train one pair, from the rows and coefficients of an earlier fit if there is one."""
+    def fit(self, trainer: Trainer, pairs: Sequence[Pair], guess: Terms | None = None) -> PairFits:
+        """Train a stack of pairs, or a single one from the rows and coefficients of an earlier fit."""
+        parts = []
+        for is_contested, some in groupby(pairs, self.data.is_contested):
+            run = list(some)
+            parts += (
+                [self._fit(trainer, run, guess)]
+                if is_contested
+                else [self._walkover(trainer, pair) for pair in run]
+            )
+        return PairFits.joined(parts)
+
+    def _fit(self, trainer: Trainer, pairs: list[Pair], guess: Terms | None) -> PairFits:
         data = self.data
-        if not all(len(data.members[side]) for side in pair):
-            return self._walkover(pair)
-        chosen, signs = data.of(pair)
-        rows, weights = data.examples.rows[chosen], data.weights[chosen]
-        dual = self.penalty.pose(rows, signs, weights)
+        chosen, signs, sizes = data.of(pairs)
+        dual = self.penalty.pose(data.examples.rows[chosen], signs, data.weights[chosen], sizes)
         if guess is not None:
             start = np.bincount(data.examples.owners[guess[0]], guess[1], len(data.weights) + 1)[
                 chosen
@@ -107,35 +142,36 @@ class PairTraining:
                 start if dual.is_conic or not mass else start * np.abs(dual.start).sum() / mass
             )
         try:
-            machine = trainer.train(dual)
+            machines = trainer.train(dual)
         except HullsMeet as meeting:
-            raise self._explain(trainer, pair, chosen, meeting.coefficients) from None
+            failed = chosen[dual.movable(meeting.problem)]
+            raise self._explain(trainer, pairs[meeting.problem], failed, meeting.coefficients) from None
 
-        C = 1 / machine.scale if self.penalty.C is None else self.penalty.C
-        used = np.flatnonzero(machine.coefficients)
-        support, coefficients = data.shares.split(chosen[used], machine.coefficients[used], C)
-        sigmoid = None
+        penalties = ((self.penalty.C or 1) / machines.scales).repeat(sizes)
+        sigmoids: Floats = np.empty((0, 2))
         if self.seed is not None:
             # A fold's weights may make nu infeasible, but never the C that nu came to.
-            factors = data.class_weights[data.examples.targets[chosen]]
-            n_classes = sum(len(members) > 0 for members in data.members[:-1])
-            random = np.random.default_rng([self.seed, *pair])
-            sigmoid = calibrate(
-                trainer, machine, C, rows, signs, data.counts[chosen], factors, n_classes, random
+            factors, seeds = (
+                data.class_weights[data.examples.targets[chosen]],
+                [[self.seed, *pair] for pair in pairs],
             )
-        return PairFit(
-            replace(machine, coefficients=np.empty(0), scores=None), support, coefficients, sigmoid
+            examples = Calibration(
+                Lists(dual.rows, dual.starts), signs, data.counts[chosen], factors, penalties, seeds
+            )
+            sigmoids = calibrate(trainer, machines, examples, int(np.count_nonzero(data.sizes)))
+        used, nothing = machines.coefficients.nonzero()[0], np.empty(0)
+        support, shares, origins = data.shares.split(
+            chosen[used], machines.coefficients[used], penalties[used]
         )
+        ends = used[origins].searchsorted(dual.starts)
+        machines = machines._replace(coefficients=nothing, scores=nothing)
+        return PairFits(machines, support, shares, ends[1:] - ends[:-1], sigmoids)
 
-    def _walkover(self, pair: Pair) -> PairFit:
+    def _walkover(self, trainer: Trainer, pair: Pair) -> PairFits:
         """Return the constant machine of a pair in which a class has no weight."""
-        b = 1.0 if len(self.data.members[pair.positive]) else -1.0
-        certificate = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, True, (b, b), OPTIMUM)
-        normal = np.zeros(self.data.examples.X.shape[1])
-        machine = Machine(np.empty(0), b, certificate, 0.0, 1.0, 0.0, 0, normal)
-        return PairFit(
-            machine, np.empty(0, np.int64), np.empty(0), None if self.seed is None else (-1.0, 0.0)
-        )
+        machine = Machines.constant(self.data.walkover(pair), 0, trainer.normal_width)
+        sigmoids = np.array([[-1.0, 0.0]])[: self.seed is not None]
+        return PairFits(machine, np.empty(0, np.int64), np.empty(0), np.zeros(1, np.int64), sigmoids)
 
     def _explain(self, trainer: Trainer, pair: Pair, chosen: Integers, coefficients: Floats) -> ValueError:
         names = " and ".join(repr(label) for label in self.classes[sorted(pair)].tolist())
@@ -148,7 +184,7 @@ class PairTraining:
         for sign in (1, -1):
             side = sign * coefficients > 0
             shares = coefficients[side] / coefficients[side].sum()
-            rows, _ = self.data.shares.split(chosen[side], shares, np.inf)
+            rows, _, _ = self.data.shares.split(chosen[side], shares, np.inf)
             hull_weights[rows] = shares
         if trainer.is_linear:
             point = shares @ to_host(self.data.examples.X[self.data.examples.rows[chosen[side]]])
@@ -174,7 +210,7 @@ def run_tasks(
         result = job(task)
         done += 1
         if len(tasks) > 1:
-            settings.report(done / len(tasks), f"{done} of {len(tasks)} solved")
+            settings.report(done / len(tasks), "pairs of classes")
         return result
 
     if settings.team.has_card:

@@ -5,12 +5,16 @@ Each machine gets a sigmoid 1 / (1 + exp(A f + B)), fitted to values on rows tha
 JMLR 5 (2004), solved directly.
 """
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.svm.held_out import Fold, held_out_values
-from mixmargin.svm.machine import Machine
+from mixmargin.backends.svm import Lists
+from mixmargin.svm.held_out import Folded, climb
+from mixmargin.svm.machine import Machines
 from mixmargin.svm.trainer import Trainer
 
 N_FOLDS = 5
@@ -20,35 +24,55 @@ _LEAST = 1e-7
 #: row that it stands for. Without it, a table of few distinct rows would hold out whole regions.
 _HEAVY = 0.02
 _MAX_NEWTON_STEPS = 100
+#: Added to the three entries of a Hessian.
+_RIDGE = np.array([[1e-14], [0], [1e-14]])
 
 
-def calibrate(
-    trainer: Trainer,
-    machine: Machine,
-    C: float,
-    rows: Integers,
-    signs: Floats,
-    counts: Floats,
-    factors: Floats,
-    n_classes: int,
-    random: np.random.Generator,
-) -> tuple[float, float]:
-    """Return the A and B of a machine that was trained, in effect, with this C.
+class Calibration(NamedTuple):
+    """The examples of some pairs end to end, the C that each was in effect trained with, and their seeds.
 
     An example's weight is its count times its class's factor. The factors count in the sigmoid too, or
     the likeliest class would undo what `class_weight` asked for.
     """
+
+    rows: Lists
+    signs: Floats
+    counts: Floats
+    factors: Floats
+    penalties: Floats
+    seeds: list[list[int]]
+
+
+def calibrate(trainer: Trainer, machines: Machines, examples: Calibration, n_classes: int) -> Floats:
+    """Return a row (A, B) for each machine."""
+    (rows, starts), signs, counts, factors, penalties, seeds = examples
+    parts, sizes = [slice(*ends) for ends in pairwise(starts)], np.diff(starts)
+    dealt = [
+        _fold_weights(signs[part], counts[part], np.random.default_rng(seed))
+        for part, seed in zip(parts, seeds, strict=True)
+    ]
+    tested = Folded(rows, signs, sizes, np.hstack(dealt) * factors)
+    [folds] = climb(
+        trainer,
+        tested._replace(weights=penalties * (counts * factors - tested.weights)),
+        np.ones(1),
+        machines.coefficients,
+    )
+    everywhere = Lists(np.tile(rows, N_FOLDS), np.concatenate([[0], np.tile(sizes, N_FOLDS).cumsum()]))
+    held_out = np.flatnonzero(tested.weights)
+    values, which = trainer.decide(folds, everywhere, everywhere.at(held_out)), held_out % len(rows)
+
+    # Holding out a row of a tiny class moves the boundary past it: that says nothing of the machine.
+    is_tiny = ~(tested.has_class(1) & tested.has_class(-1)).all(axis=0).repeat(sizes)
+    if is_tiny.any():
+        own = trainer.decide(machines, examples.rows, examples.rows.at(np.arange(len(rows))))
+        values = np.where(is_tiny[which], own[which], values)
+    order = which.argsort(kind="stable")
+    which, weights = which[order], tested.weights.ravel()[held_out[order]]
     # A class's one imagined counter-example is shared among its rivals. One against each of them, as
     # in LIBSVM, makes the coupled probabilities needlessly timid.
     prior = 1 / (n_classes - 1)
-    held_out, weights = _fold_weights(signs, counts, random) * factors, counts * factors
-    if not all(held_out[:, signs == sign].any(axis=1).all() for sign in (1, -1)):
-        # Holding out a row of a tiny class moves the boundary past it: that says nothing of this machine.
-        return fit_sigmoid(trainer.decide(machine, rows, rows), signs, weights, prior)
-    fold_of, tested = held_out.nonzero()
-    folds = [Fold(weights - part, rows[tested[fold_of == fold]]) for fold, part in enumerate(held_out)]
-    values = held_out_values(trainer, rows, signs, folds, np.array([C]), machine.coefficients).values
-    return fit_sigmoid(np.hstack(values)[0], signs[tested], held_out[fold_of, tested], prior)
+    return fit_sigmoids(values[order], signs[which], weights, np.diff(which.searchsorted(starts)), prior)
 
 
 def _fold_weights(signs: Floats, weights: Floats, random: np.random.Generator) -> Floats:
@@ -63,38 +87,55 @@ def _fold_weights(signs: Floats, weights: Floats, random: np.random.Generator) -
     return held_out
 
 
-def fit_sigmoid(values: Floats, signs: Floats, weights: Floats, prior: float = 1.0) -> tuple[float, float]:
-    """Return the A <= 0 and B of greatest likelihood, with `prior` imagined counter-examples per class."""
+def fit_sigmoids(values: Floats, signs: Floats, weights: Floats, sizes: Integers, prior: float) -> Floats:
+    """Return the A <= 0 and B of greatest likelihood for each of several samples, which lie end to end.
+
+    Each class has `prior` imagined counter-examples.
+    """
+    firsts = sizes.cumsum() - sizes
+
+    def total(terms: Floats) -> Floats:
+        return np.add.reduceat(terms, firsts, axis=-1)
+
     # Weights below one per example say which rows matter more, not that there are fewer of them.
-    weights = weights / min(1.0, weights.mean())
-    n_positive, n_negative = weights[signs > 0].sum(), weights[signs < 0].sum()
-    targets = np.where(signs > 0, 1 - prior / (n_positive + 2 * prior), prior / (n_negative + 2 * prior))
-    weights = weights / weights.sum()
-    mean, share = weights @ values, weights @ targets
-    spread = np.sqrt(weights @ (values - mean) ** 2)
-    flat = np.array([0.0, np.log(share / (1 - share))])
+    weights = weights / np.minimum(1.0, total(weights) / sizes).repeat(sizes)
+    doubts = (prior / (total(weights * np.array([signs > 0, signs < 0])) + 2 * prior)).repeat(sizes, axis=1)
+    targets, weights = np.where(signs > 0, 1 - doubts[0], doubts[1]), weights / total(weights).repeat(sizes)
+    mean, share = total(weights * values), total(weights * targets)
+    x = values - mean.repeat(sizes)
+    spread = np.sqrt(total(weights * x**2))
     # Held-out values that run against the labels are noise; turning the machine round would not help.
-    if not spread > 1e-12 * abs(mean) or not weights @ ((values - mean) * targets) > 0:
-        return 0.0, float(-flat[1])
-    design = np.stack([(values - mean) / spread, np.ones(len(values))])
+    is_open = (spread > 1e-12 * np.abs(mean)) & (total(weights * x * targets) > 0)
+    spread[~is_open] = 1
+    x /= spread.repeat(sizes)
+    powers = weights * np.array([x**2, x, np.ones(len(x))])
 
-    def loss(theta: Floats) -> float:
-        logits = theta @ design
-        return float(weights @ (np.logaddexp(0, logits) - targets * logits))
+    def loss(theta: Floats) -> tuple[Floats, Floats]:
+        slopes, offsets = theta.repeat(sizes, axis=1)
+        logits = slopes * x + offsets
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        return total(weights * (softplus - targets * logits)), np.exp(logits - softplus)
 
-    theta, current = flat, loss(flat)
+    theta = np.array([0 * share, np.log(share / (1 - share))])
+    current, p = loss(theta)
     for _ in range(_MAX_NEWTON_STEPS):
-        p = expit(theta @ design)
-        gradient = design @ (weights * (p - targets))
-        hessian = design * (weights * p * (1 - p)) @ design.T
-        step = np.linalg.solve(hessian + 1e-14 * np.eye(2), gradient)
-        if gradient @ step <= 1e-13 * current:
-            theta = theta - step
+        gradient, (a, b, c) = total(powers[1:] * (p - targets)), total(powers * (p * (1 - p))) + _RIDGE
+        step = (
+            is_open
+            * np.array([c * gradient[0] - b * gradient[1], a * gradient[1] - b * gradient[0]])
+            / (a * c - b * b)
+        )
+        is_open &= (gradient * step).sum(axis=0) > 1e-13 * current
+        while is_open.any():
+            trial, p = loss(theta - step)
+            if not (is_worse := is_open & (trial > current)).any():
+                current = trial
+                break
+            step[:, is_worse] /= 2
+        theta -= step
+        if not is_open.any():
             break
-        while (trial := loss(theta - step)) > current:
-            step /= 2
-        theta, current = theta - step, trial
-    return float(-theta[0] / spread), float(theta[0] * mean / spread - theta[1])
+    return np.array([-theta[0] / spread, theta[0] * mean / spread - theta[1]]).T
 
 
 def couple(values: Floats, A: Floats, B: Floats, n_classes: int, present: Integers) -> Floats:

@@ -17,7 +17,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.base import BaseSVM
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
-from mixmargin.svm.machine import Machine
+from mixmargin.svm.machine import Machines
 from mixmargin.svm.trainer import Trainer
 
 
@@ -148,9 +148,9 @@ class NuSVR(_BaseSVR):
         C, nu = check_real("C", self.C, above=0), check_real("nu", self.nu, above=0, at_most=1)
         return formulations.nu_regression(examples.rows, examples.targets, weights, C, nu), C
 
-    def _solve(self, trainer: Trainer, dual: Dual) -> Machine:
+    def _solve(self, trainer: Trainer, dual: Dual) -> Machines:
         machine = trainer.train(dual)
-        if machine.certificate.converged or machine.steps >= trainer.settings.max_steps:
+        if machine.proofs["converged"][0] or machine.steps[0] >= trainer.settings.max_steps:
             return machine
         # When the tube closes, the mass that nu demands sits on both edges of the same rows, and its
         # cancelling costs digits. The same optimum is that of epsilon = 0, which needs no such mass.

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from mixmargin.arrays import Floats
 from mixmargin.backends import Team
 from mixmargin.backends.svm import available_bytes
 from mixmargin.progress import Report, silent
-from mixmargin.svm.certificate import Assessment, Tolerance
+from mixmargin.svm.certificate import Assessment, Figure, Tolerance
 from mixmargin.svm.dual import Dual
 
 #: Problems of at most this many rows are solved to the precision of the arithmetic.
@@ -20,6 +22,8 @@ EPSILON = 2.0**-52
 AIM = 0.7
 #: Audits in a row that may fail without halving the excess, before we accept that rounding has won.
 _MAX_FRUITLESS_AUDITS = 4
+#: A goal may be this far below the violation; the second is for when no tolerance is in sight.
+_BOLDEST_GOAL, _BLIND_GOAL = 1e-4, 0.05
 _ALWAYS_GRANTED = 64 << 20
 
 
@@ -55,7 +59,7 @@ class Settings:
 
 
 class Solution(NamedTuple):
-    """An audited iterate.
+    """An audited iterate, of one dual or of a stack.
 
     Attributes
     ----------
@@ -69,7 +73,7 @@ class Solution(NamedTuple):
 
     coefficients: Floats
     standing: Assessment
-    steps: int
+    steps: Figure
     vanishes: bool
     normal: Floats | None = None
     centre: Floats | None = None
@@ -89,6 +93,12 @@ class Method(Protocol):
         """Go to a higher precision, or tell that there is none."""
 
 
+def next_goal(violation: Figure, excess: Figure) -> Figure:
+    """Return the violation to aim for. The gap falls at least in step with it."""
+    share = 0.8 * AIM / np.maximum(excess, AIM)
+    return violation * np.maximum(share, np.where(np.isinf(excess), _BLIND_GOAL, _BOLDEST_GOAL))
+
+
 def solve(dual: Dual, method: Method, settings: Settings) -> Solution:
     """Return the first solution that has proof, or else the best that steps and rounding allow."""
     best, fruitless, push = None, 0, 0.0
@@ -99,7 +109,7 @@ def solve(dual: Dual, method: Method, settings: Settings) -> Solution:
         if standing.converged or solution.vanishes or solution.steps >= settings.max_steps:
             return solution
 
-        excess, least = max(standing.excess), max(best.standing.excess) if best else math.inf
+        excess, least = standing.excess, best.standing.excess if best else math.inf
         fruitless = 0 if excess < least / 2 else fruitless + 1
         best = best if best and least <= excess else solution
         if fruitless and method.sharpen():

@@ -18,7 +18,6 @@ from mixmargin.backends.svm import project, require_room, whole_table
 from mixmargin.kernels import Linear
 from mixmargin.svm.certificate import OPTIMUM
 from mixmargin.svm.dual import Dual
-from mixmargin.svm.machine import Machine
 from mixmargin.svm.solver import Settings
 from mixmargin.svm.trainer import Trainer
 from mixmargin.validation import check_columns, check_rows, comes_in_parts
@@ -49,11 +48,11 @@ class PartedTrainer(Trainer):
     def __init__(self, X: Parts, settings: Settings) -> None:
         no_tables: Any = None
         super().__init__(X, no_tables, Linear(), OPTIMUM, replace(settings, cache_size=0))
+        self._most_held = 0
 
-    def decide(self, machine: Machine, sources: Integers, rows: Integers) -> Floats:
-        """Return a machine's values on rows of the table."""
-        assert machine.normal is not None
-        return project(self._X, machine.normal[None], self.settings.team)[rows, 0] + machine.intercept
+    def project(self, rows: Integers, normals: Floats) -> Floats:
+        """Project all the rows, which takes one pass, and keep these."""
+        return project(self._X, normals, self.settings.team)[rows]
 
     def _suits_newton(self, dual: Dual) -> bool:
         return True

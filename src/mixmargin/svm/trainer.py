@@ -1,23 +1,27 @@
 """From a dual to a machine: the choice of method, and the kernel matrices that the methods share."""
 
 import copy
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.svm import Gram, HeldGram, StoredGram, Tables, project
+from mixmargin.backends.svm import Gram, HeldGram, HeldStack, Lists, StoredGram, Tables, project
 from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm.coordinate_method import CoordinateMethod
-from mixmargin.svm.descent import MAX_WHOLE_BLOCK, MIN_BLOCK
+from mixmargin.svm.descent import MAX_WHOLE_BLOCK
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.kernel_method import KernelMethod
-from mixmargin.svm.machine import HullsMeet, Machine
+from mixmargin.svm.machine import HullsMeet, Machines
 from mixmargin.svm.newton_method import NewtonMethod
 from mixmargin.svm.solver import SMALL, Settings, Solution, solve
+from mixmargin.svm.stack import attempt, stacks_of
 
 #: A linear problem goes to Newton's method up to this width always, and up to this one if it is tall.
 _ALWAYS_PRIMAL, _EVER_PRIMAL = 128, 2500
@@ -28,8 +32,8 @@ _MILD, _FEW_ROWS = 300, 10_000
 _DROWNED = 0.02
 #: Tables with fewer entries per row than this never have their kernel rows cached.
 _NARROW = 64
-#: The entries of a linear problem, and the multiply-adds of a first round, below which it is slight.
-_SLIGHT_ENTRIES, _SLIGHT_WORK = 2e5, 5e6
+#: The entries of a linear problem, and the multiply-adds of its matrix, below which it is slight.
+_SLIGHT_ENTRIES, _SLIGHT_WORK = 2e5, 1e6
 
 
 class Trainer:
@@ -41,16 +45,21 @@ class Trainer:
     def __init__(
         self, X: Matrix, tables: Tables, kernel: Kernel | None, claim: str, settings: Settings
     ) -> None:
-        self._X, self._tables, self.kernel, self._claim = X, tables, kernel, claim
+        self._X, self._tables, self.kernel, self.claim = X, tables, kernel, claim
         self.settings, self.is_linear = settings, kernel == Linear()
+        self.normal_width = X.shape[1] * self.is_linear
+        #: The distinct rows that have weight.
+        self.n_trained = X.shape[0]
         self._shared: dict[str, Gram] = {}
         self._rows: Integers | None = None
         self._entries_per_row = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+        self.is_narrow = self._entries_per_row < _NARROW
 
     def within(self, rows: Integers) -> Self:
         """Return a trainer for one thread's duals on these rows, which share one cache."""
         twin = copy.copy(self)
         twin._rows = rows
+        vars(twin).pop("_quick", None)
         return twin
 
     def without_proof(self) -> Self:
@@ -59,8 +68,59 @@ class Trainer:
         twin.settings = replace(self.settings, needs_proof=False)
         return twin
 
-    def train(self, dual: Dual) -> Machine:
-        """Solve a dual from its start."""
+    def can_stack(self, n_variables: int) -> bool:
+        """Tell whether a problem of this size may be part of a stack."""
+        return n_variables <= self._most_held
+
+    def stacks_of(self, sizes: Sequence[int], copies: int) -> list[slice]:
+        """Cut a list of problems, each of which is posed several times, into stacks."""
+        return stacks_of(sizes, self._most_held, copies)
+
+    def hold(self, rows: Integers, starts: Integers) -> HeldStack:
+        """Return the matrices of a stack, for this thread to pass to `train` again and again."""
+        return HeldStack(self._stacked, rows, starts, self.settings.team)
+
+    def train(self, dual: Dual, held: HeldStack | None = None) -> Machines:
+        """Solve a dual, or each problem of a stack, from its start."""
+        starts, settings = dual.starts, self.settings
+        if held is None and (dual.is_hard or not self.can_stack((starts[1:] - starts[:-1]).max())):
+            return Machines.joined([self._train_alone(dual, k, settings) for k in range(len(starts) - 1)])
+        held, polish = held or self.hold(dual.rows, starts), self.n_trained <= SMALL
+        solution, is_finished = attempt(dual, held, self.exact, self._stacked, settings, polish=polish)
+        machines = Machines.of(dual, self._with_normals(dual, solution) if self.is_linear else solution)
+        for k in (~is_finished).nonzero()[0].tolist():
+            spent = int(solution.steps[k])
+            resumed, rest = (
+                replace(dual, start=solution.coefficients, start_scores=None),
+                replace(settings, max_steps=settings.max_steps - spent),
+            )
+            machine = self._train_alone(resumed, k, rest)
+            machines.scores[starts[k] : starts[k + 1]] = np.nan
+            machines.put(k, dual.movable(k), machine._replace(steps=spent + machine.steps))
+        return machines
+
+    def _with_normals(self, dual: Dual, solution: Solution) -> Solution:
+        support = solution.coefficients.nonzero()[0]
+        rows, coefficients = dual.rows[support], solution.coefficients[support]
+        ends = pairwise(support.searchsorted(dual.starts).tolist())
+        normals, centres = zip(
+            *(self._tables.normal(rows[a:b], coefficients[a:b]) for a, b in ends), strict=True
+        )
+        return solution._replace(normal=np.array(normals), centre=centres[0])
+
+    def _train_alone(self, stack: Dual, problem: int, settings: Settings) -> Machines:
+        dual = stack if stack.sizes is None else stack.take(stack.movable(problem))
+        twin = self if self._rows is not None else self.within(dual.rows)
+        if settings is not self.settings:
+            twin = copy.copy(twin)
+            twin.settings = settings
+        try:
+            return Machines.of(dual, twin._solve(dual))
+        except HullsMeet as meeting:
+            meeting.problem = problem
+            raise
+
+    def _solve(self, dual: Dual) -> Solution:
         if dual.is_hard and dual.has_free_margin and dual.n_rows < len(dual.rows):
             first = np.flatnonzero(dual.rows[1:] == dual.rows[:-1])[0]  # This row stands in both classes.
             raise HullsMeet(dual.signs * (dual.rows == dual.rows[first]))
@@ -70,26 +130,43 @@ class Trainer:
             solution = self._by_newton(dual)
         else:
             solution = self._by_linear_dual(dual)
-        return Machine.of(dual, solution, self._claim, self.settings.max_steps)
+        has_no_margin = solution.standing.unit == 0 and solution.steps < self.settings.max_steps
+        if solution.vanishes or has_no_margin:
+            raise HullsMeet(solution.coefficients)
+        return solution
 
-    def decide(self, machine: Machine, sources: Integers, rows: Integers) -> Floats:
-        """Return a machine's values on rows of the table. `sources` are its variables' rows."""
-        if machine.normal is not None:
-            return project(self._X[rows], machine.normal[None], self.settings.team)[:, 0] + machine.intercept
-        support = np.flatnonzero(machine.coefficients)
-        return self.exact.multiply(rows, sources[support], machine.coefficients[support]) + machine.intercept
+    def decide(self, machines: Machines, sources: Lists, targets: Lists) -> Floats:
+        """Return each machine's values on its own list of rows. `sources` are the variables' rows."""
+        values = machines.intercepts.repeat(np.diff(targets.starts))
+        if self.is_linear:
+            ends = zip(machines.normals, pairwise(targets.starts), strict=True)
+            return values + np.concatenate(
+                [self.project(targets.rows[a:b], w[None])[:, 0] for w, (a, b) in ends]
+            )
+        support = machines.coefficients.nonzero()[0]
+        gram = self.deciding(np.add.reduceat(machines.coefficients**2, sources.starts[:-1]).max() ** 0.5)
+        return values + gram.multiply_each(targets, sources.at(support), machines.coefficients[support])
+
+    def project(self, rows: Integers, normals: Floats) -> Floats:
+        """Return X[rows] @ normals.T."""
+        return project(self._X[rows], normals, self.settings.team)
+
+    def deciding(self, norm: float) -> Gram:
+        """Return the fastest matrix that gives values within the tolerance, for coefficients of this norm."""
+        gram = self._stacked
+        noise = gram.epsilon * float(gram.scales.max()) ** 2 * norm
+        return gram if noise <= self.settings.tolerance.violation else self.exact
 
     def bytes_needed(self, n_rows: int) -> int:
         """Return the most that a solve on so many rows could keep, given an unlimited cache."""
-        is_narrow = self._entries_per_row < _NARROW
-        return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if is_narrow else 8 * n_rows**2
+        return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if self.is_narrow else 8 * n_rows**2
 
     def is_slight(self, n_rows: int) -> bool:
         """Tell whether a solve on so many rows is mostly interpreted, so that threads would only queue."""
         entries = n_rows * self._entries_per_row
         if self.is_linear and n_rows > SMALL:
             return bool(entries < _SLIGHT_ENTRIES)
-        return bool((entries + 12 * n_rows) * min(n_rows, MIN_BLOCK) < _SLIGHT_WORK)
+        return bool((entries + 12 * n_rows) * n_rows < _SLIGHT_WORK)
 
     def _is_settled(self, solution: Solution) -> bool:
         return solution.standing.converged or solution.steps >= self.settings.max_steps
@@ -110,8 +187,7 @@ class Trainer:
         solution = self._by_kernel(start)
         if not self._is_settled(solution) and dual.is_balanced and self._X.shape[1] <= _EVER_PRIMAL:
             return self._by_newton(dual)  # K squares the columns' scales, and the primal does not.
-        normal, centre = self._tables.normal(dual.rows, solution.coefficients)
-        return solution._replace(normal=normal, centre=centre)
+        return self._with_normals(dual, solution)
 
     def _by_kernel(self, dual: Dual, *, may_ease: bool = True) -> Solution:
         is_small = dual.n_rows <= SMALL
@@ -170,6 +246,17 @@ class Trainer:
         if "rounded" not in self._shared:
             self._shared.setdefault("rounded", self.exact.symmetrised().rounded())
         return self._shared["rounded"]
+
+    @property
+    def _stacked(self) -> Gram:
+        return self.exact.symmetrised() if self.n_trained <= SMALL else self.rounded
+
+    @cached_property
+    def _most_held(self) -> int:
+        if self.is_linear:
+            return SMALL * (self._X.shape[0] <= _FEW_ROWS)
+        wanted = self.exact.most_held
+        return max(min(wanted, SMALL), math.isqrt(self.settings.cache_bytes(4 * wanted**2) // 4))
 
     @cached_property
     def _quick(self) -> Gram:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.simd import compiled, item
-from mixmargin.backends.cpu.svm.rows import Table, choose_frame, sample_of
+from mixmargin.backends.cpu.svm.rows import Table, add_rows, add_sparse_rows, choose_frame, sample_of
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.design import Columns, Design
 
@@ -58,7 +58,7 @@ class _DenseDesign:
     def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
         if chosen is not None:
             out = np.zeros(self.width)
-            _add_rows(self._A, chosen, coefficients, out)
+            add_rows(self._A, chosen, coefficients, out)
             return out
         first, *others = self._team.map(lambda part: coefficients[part] @ self._A[part], self.parts)
         return sum(others, first)
@@ -106,7 +106,7 @@ class _SparseDesign(_DenseDesign):
             chosen = coefficients.nonzero()[0]
             coefficients = coefficients[chosen]
         out = np.zeros(self.width)
-        _add_sparse_rows(*self._csr, chosen, coefficients, out)
+        add_sparse_rows(*self._csr, chosen, coefficients, out)
         return out
 
     def normal_matrix(self, chosen: Integers, weights: Floats) -> Floats:
@@ -138,28 +138,11 @@ def _fill(X: Floats, rows: Integers, groups: Integers, centre: Floats, A: Floats
 
 
 @compiled
-def _add_rows(A: Floats, chosen: Integers, coefficients: Floats, out: Floats) -> None:
-    for k in range(len(chosen)):
-        row, coefficient = chosen[k], coefficients[k]
-        for column in range(len(out)):
-            out[column] += coefficient * item(A, (row, column))
-
-
-@compiled
 def _scale_rows(A: Floats, chosen: Integers, weights: Floats, out: Floats) -> None:
     for k in range(len(chosen)):
         row, root = chosen[k], np.sqrt(weights[k])
         for column in range(A.shape[1]):
             out[k, column] = root * item(A, (row, column))
-
-
-@compiled
-def _add_sparse_rows(
-    values: Floats, columns: Integers, starts: Integers, chosen: Integers, coefficients: Floats, out: Floats
-) -> None:
-    for k in range(len(chosen)):
-        for entry in range(starts[chosen[k]], starts[chosen[k] + 1]):
-            out[item(columns, entry)] += coefficients[k] * item(values, entry)
 
 
 @compiled

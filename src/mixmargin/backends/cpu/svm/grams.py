@@ -50,7 +50,7 @@ class HostTables:
     def normal(self, rows: Integers, coefficients: Floats) -> tuple[Floats, Floats]:
         """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""
         frame, z = self._lay_out(self._shift_linear)
-        return np.bincount(rows, coefficients, z.n_rows) @ z.matrix, frame.centre
+        return z.combine(rows, coefficients), frame.centre
 
     def _lay_out(self, centred: bool) -> tuple[Frame, Table]:
         if centred not in self._laid_out:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.simd import compiled
+from mixmargin.backends.cpu.simd import compiled, item
 from mixmargin.backends.cpu.threads import Team, spans
 
 #: Rows that decide the centre and the layout.
@@ -89,7 +89,7 @@ class Table:
     """The rows of X, moved to a frame's centre and stored in its layout."""
 
     def __init__(self, X: Matrix, frame: Frame, team: Team) -> None:
-        self.n_rows, self.width = X.shape
+        (self.n_rows, self.width), self.is_sparse = X.shape, frame.is_sparse
         self.squared_norms = np.empty(self.n_rows)
         self._columns, self._starts = np.empty(0, np.int32), np.empty(0, np.int64)
         if sparse.issparse(X):
@@ -124,6 +124,15 @@ class Table:
         if len(self._starts) == 0:
             return self._values.reshape(shape)
         return sparse.csr_array((self._values, self._columns, self._starts), shape=shape)
+
+    def combine(self, rows: Integers, coefficients: Floats) -> Floats:
+        """Return ``coefficients @ matrix[rows]``."""
+        out = np.zeros(self.width)
+        if self.is_sparse:
+            add_sparse_rows(self._values, self._columns, self._starts, rows, coefficients, out)
+        else:
+            add_rows(self.matrix, rows, coefficients, out)
+        return out
 
     @cached_property
     def entries_per_row(self) -> float:
@@ -163,3 +172,22 @@ def _sparse_norms(values: Floats, starts: Integers, squared_norms: Floats) -> No
         for entry in range(starts[row], starts[row + 1]):
             squares += values[entry] * values[entry]
         squared_norms[row] = squares
+
+
+@compiled
+def add_rows(A: Floats, chosen: Integers, coefficients: Floats, out: Floats) -> None:
+    """Add ``coefficients @ A[chosen]`` to `out`."""
+    for k in range(len(chosen)):
+        row, coefficient = chosen[k], coefficients[k]
+        for column in range(len(out)):
+            out[column] += coefficient * item(A, (row, column))
+
+
+@compiled
+def add_sparse_rows(
+    values: Floats, columns: Integers, starts: Integers, chosen: Integers, coefficients: Floats, out: Floats
+) -> None:
+    """Do the same for CSR arrays."""
+    for k in range(len(chosen)):
+        for entry in range(starts[chosen[k]], starts[chosen[k] + 1]):
+            out[item(columns, entry)] += coefficients[k] * item(values, entry)

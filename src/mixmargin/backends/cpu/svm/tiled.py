@@ -13,23 +13,24 @@ from mixmargin.backends.cpu.svm.cache import RowCache
 from mixmargin.backends.cpu.svm.rows import Table, aligned_matrix
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.formulas import fit_float32, formula_of
-from mixmargin.backends.gram import Gram
+from mixmargin.backends.gram import Gram, Lists
 from mixmargin.kernels import RBF, Kernel
 
 #: Panels of one chunk of sources stay in the second-level cache.
 _CHUNK_BYTES = 384 << 10
 _MAX_PANELS = 8
-#: Sources in one compiled call, and its multiply-adds: about 30 ms.
-_CALL_SOURCES = 4096
+#: The multiply-adds of one compiled call: about 30 ms.
 _CALL_WORK = 1 << 30
 #: Less work than this is done before a second thread has woken.
 _SHARED_WORK = 1 << 23
 #: The profile and the sum of one value, counted in multiply-adds.
 _PROFILE_COST = 12
-#: Sources in one task of a symmetric product.
-_STRIP = 128
+#: The sources of one call, and the tasks of a symmetric product whose sums are held at once.
+_CALL_SOURCES, _STRIPS = 4096, 32
 #: Above this cost a value is cheaper to read from memory than to compute again.
 _CACHE_COST = 100
+#: A problem is solved whole up to these many variables, and entries of its panels.
+_MOST_HELD, _HELD_ENTRIES = 4096, 1 << 20
 #: Rounding a row to float32 moves it by 1e-4 of the RBF kernel's width when gamma |x|^2 is this.
 _FLOAT32_REACH = 1e6
 
@@ -50,6 +51,9 @@ class TiledGram(Gram):
         self._kernel, self._tables, self._uncentred, self._team = kernel, tables, uncentred, team
         self._largest_norm = float(max(table.squared_norms.max() for table in tables))
         self.cost = tables[0].entries_per_row + _PROFILE_COST
+        #: A tile of dense rows takes little longer than a single one.
+        self.rows_at_once = 1 if tables[1].is_sparse else tiles.TARGETS_PER_TILE
+        self.most_held = min(_MOST_HELD, _HELD_ENTRIES // tables[1].width)
         self._formula = formula_of(kernel)
         self._use(np.float64)
 
@@ -58,8 +62,9 @@ class TiledGram(Gram):
         kernel = self._kernel
         self.dtype = dtype
         self._lanes = simd.WIDE_BYTES // np.dtype(dtype).itemsize
-        self._x = x.rows(dtype, with_norms=isinstance(kernel, RBF))
-        self._z = self._x if z is x else z.rows(dtype, with_norms=isinstance(kernel, RBF))
+        self._x = tuple(x.rows(dtype, with_norms=isinstance(kernel, RBF)))
+        self._z = self._x if z is x else tuple(z.rows(dtype, with_norms=isinstance(kernel, RBF)))
+        self._chunk = self._lanes * min(_MAX_PANELS, max(1, _CHUNK_BYTES // (z.width * simd.WIDE_BYTES)))
         self._of_thread = threading.local()
         self._nothing = np.empty(0), np.empty((0, 0), dtype)
 
@@ -106,53 +111,89 @@ class TiledGram(Gram):
         return sums
 
     def multiply_among(self, rows: Integers, coefficients: Floats) -> Floats:
-        """Compute one triangle of a wide table's K, and use each of its tiles both ways."""
-        if self.cost < _CACHE_COST:
-            return self.multiply(rows, rows, coefficients)
-        strips = spans(len(rows), _STRIP)
+        """Compute one triangle of K, and use each of its values both ways."""
+        work = len(rows) * self._chunk * self.cost
+        step = self._chunk * int(max(1, _SHARED_WORK // max(work, 1)))
 
         def task(strip: slice) -> Floats:
-            sums = np.zeros(strip.stop)
-            for part in spans(strip.stop, _CALL_SOURCES):
-                values = self.block(rows[part], rows[strip])
-                sums[part] += values @ coefficients[strip]
-                above = slice(part.start, max(part.start, min(part.stop, strip.start)))
-                sums[strip] += coefficients[above] @ values[: above.stop - above.start]
+            sums, jobs = np.zeros(strip.stop), np.array([[0, strip.stop, strip.start, strip.stop]])
+            self._run(rows, rows, jobs, coefficients, sums, is_symmetric=True)
             return sums
 
-        total = np.zeros(len(rows))
-        for batch in spans(len(strips), 64):
-            for sums in self._team.map(task, strips[batch][::-1]):
+        strips, total = spans(len(rows), step)[::-1], np.zeros(len(rows))
+        for batch in spans(len(strips), _STRIPS):
+            for sums in self._team.map(task, strips[batch]):
                 total[: len(sums)] += sums
         return total
+
+    def multiply_each(self, targets: Lists, sources: Lists, coefficients: Floats) -> Floats:
+        """Take many small products in each compiled call."""
+        jobs = np.array([targets.starts[:-1], targets.starts[1:], sources.starts[:-1], sources.starts[1:]])
+        work = self.cost * int(((jobs[1] - jobs[0]) * (jobs[3] - jobs[2])).max())
+        if len(targets.starts) == 2 or work > _CALL_WORK:
+            return super().multiply_each(targets, sources, coefficients)
+        sums, jobs, is_symmetric = np.zeros(len(targets.rows)), jobs.T.copy(), targets is sources
+        self._team.map(
+            lambda part: self._run(
+                targets.rows, sources.rows, jobs[part], coefficients, sums, is_symmetric=is_symmetric
+            ),
+            spans(len(jobs), int(_CALL_WORK // max(work, 1))),
+        )
+        return sums
+
+    def operands(self, side: int) -> tuple[Any, Any, Any]:
+        """Return the rows, the formula and this thread's scratch, for code that packs `side` rows."""
+        return self._z, tuple(self._formula), self._scratch(side)
+
+    def room(self, size: int) -> Floats:
+        """Return this thread's memory for so many values. Using it again saves the faults of fresh pages."""
+        if len(getattr(self._of_thread, "room", ())) < size:
+            self._of_thread.room = aligned_matrix(1, size, self.dtype)[0]
+        return self._of_thread.room[:size]
 
     def _sweep(self, targets: Integers, sources: Integers, coefficients: Floats, out: Floats) -> None:
         """Share out the targets in few parts, as each part transposes the sources anew."""
 
         def task(part: slice) -> None:
-            outputs = (out[part], self._nothing[1]) if out.ndim == 1 else (self._nothing[0], out[part])
-            formula, scratch = self._formula, self._scratch()
-            tiles.sweep(self._x, targets[part], self._z, sources, formula, scratch, coefficients, *outputs)
+            self._run(
+                targets, sources, np.array([[part.start, part.stop, 0, len(sources)]]), coefficients, out
+            )
 
         work = len(targets) * len(sources) * self.cost
         if work < _SHARED_WORK:
-            return task(slice(None))
+            return task(slice(0, len(targets)))
         threads = self._team.size if self._team.is_free else 1
         n_parts = min(threads, 1 + int(work / _SHARED_WORK)) * (1 + int(work / threads / _CALL_WORK))
         self._team.map(task, spans(len(targets), -(-len(targets) // n_parts)))
         return None
 
-    def _scratch(self) -> tuple[Floats, Floats, Floats, Integers, Floats]:
-        if not hasattr(self._of_thread, "scratch"):
+    def _run(
+        self,
+        targets: Integers,
+        sources: Integers,
+        jobs: Integers,
+        coefficients: Floats,
+        out: Floats,
+        *,
+        is_symmetric: bool = False,
+    ) -> None:
+        outputs = (out, self._nothing[1]) if out.ndim == 1 else (self._nothing[0], out)
+        formula, scratch = tuple(self._formula), self._scratch(self._chunk)
+        tiles.sweep(
+            (self._x, self._z), targets, sources, jobs, formula, scratch, coefficients, is_symmetric, *outputs
+        )
+
+    def _scratch(self, chunk: int) -> tuple[Floats, Floats, Floats, Integers, Floats]:
+        """Return this thread's panels, tile and the rest for so many sources. It keeps the last two sizes."""
+        kept, name = vars(self._of_thread), "scratch" if chunk == self._chunk else "other scratch"
+        if name not in kept or kept[name][1].shape[1] < chunk:
             z, dtype, lanes = self._tables[1], self.dtype, self._lanes
-            n_panels = min(_MAX_PANELS, max(1, _CHUNK_BYTES // (z.width * simd.WIDE_BYTES)))
-            chunk, is_sparse = n_panels * lanes, len(self._z.starts) > 0
             depth = 1 + min(z.width, chunk * z.longest_row)
-            self._of_thread.scratch = (
-                aligned_matrix(depth, chunk, dtype).reshape(n_panels, depth, lanes),
+            kept[name] = (
+                aligned_matrix(depth, chunk, dtype).reshape(chunk // lanes, depth, lanes),
                 aligned_matrix(tiles.TARGETS_PER_TILE, chunk, dtype),
-                aligned_matrix(3, chunk, dtype),
-                np.zeros(z.width if is_sparse else 0, np.int32),
+                aligned_matrix(tiles.PER_SOURCE, chunk, dtype),
+                np.zeros(z.width if z.is_sparse else 0, np.int32),
                 np.empty(depth, dtype),
             )
-        return self._of_thread.scratch
+        return kept[name]

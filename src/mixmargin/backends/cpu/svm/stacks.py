@@ -1,0 +1,180 @@
+"""SMO on the whole of many small problems, which lie end to end.
+
+The interpreter would take longer over each than the solve does, so one compiled call goes through them.
+Of a standard kernel it computes only the rows that the steps ask for: often a tenth of the matrix.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu import simd
+from mixmargin.backends.cpu.simd import compiled_with, fma, inlined, item, keep_compact, load_wide, where
+from mixmargin.backends.cpu.svm import smo, tiles
+from mixmargin.backends.cpu.svm.gap import cut
+from mixmargin.backends.cpu.svm.held import padded_block
+from mixmargin.backends.cpu.svm.tiled import TiledGram
+from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.gram import Gram
+from mixmargin.backends.variables import Variables
+
+#: Running scores resolve this many roundings of the violation that they start from.
+_RESOLUTION = {np.float32: 80, np.float64: 2}
+#: Rows are kept for later calls until they take this much, or what the largest problem could need.
+_KEPT_BYTES = 8 << 20
+#: Steps times variables in one compiled call: about 50 ms.
+_CALL_WORK = 1 << 27
+
+
+class HeldStack:
+    """K among the ``rows[starts[k]:starts[k + 1]]`` for each k. A thread may use one of these at a time."""
+
+    def __init__(self, gram: Gram, rows: Integers, starts: Integers, team: Team) -> None:
+        self._rows, self._team = rows, team
+        sides = -(-np.diff(starts) // smo.BLOCK_MULTIPLE) * smo.BLOCK_MULTIPLE
+        self._starts, self._side = (starts, np.concatenate([[0], sides.cumsum()])), int(sides.max())
+        self._work = smo.work_space(self._side, gram.dtype)
+        self._reduction = _RESOLUTION[gram.dtype] * gram.epsilon
+        self._source: Any = None
+        if isinstance(gram, TiledGram):
+            size = max(self._side**2, min(int(sides @ np.diff(starts)), _KEPT_BYTES // self._work.itemsize))
+            self._values, self._offsets = gram.room(size), np.full(self._starts[1][-1], smo.MISSING)
+            wanted = np.empty(gram.rows_at_once, np.int64)
+            self._source = (
+                *gram.operands(self._side),
+                wanted,
+                np.empty(self._side, gram.dtype),
+                np.zeros(1, np.int64),
+            )
+        else:
+            blocks = [padded_block(gram, rows[start:stop]).ravel() for start, stop in pairwise(starts)]
+            self._values, lengths = np.concatenate(blocks), sides.repeat(sides)
+            self._offsets = lengths.cumsum() - lengths
+
+    def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
+        """Improve each problem toward a violation within its goal. Return the steps, and the change in beta.
+
+        The variables may pose all the lists of rows several times over.
+        """
+        steps, changes = np.zeros(len(goals), np.int64), np.zeros(len(variables.scores))
+        # Problems on the same rows follow each other, while those are in the processor's cache.
+        chosen = np.arange(len(goals)).reshape(-1, len(self._starts[0]) - 1).T.ravel()
+        chosen = chosen[max_steps[chosen] > 0]
+        held = self._values, self._offsets, self._rows, *self._starts, self._work, np.empty(smo.STATE_SIZE)
+        limits = goals, max_steps, self._reduction
+        for part in spans(len(chosen), max(1, _CALL_WORK // self._side // max(1, int(max_steps.max())))):
+            self._team.checkpoint()
+            _descend(held, self._source, chosen[part], tuple(variables), limits, steps, changes)
+        return steps, changes
+
+
+@inlined
+def _make_room(
+    size: int, all_offsets: Integers, offsets: Integers, bars: Floats, room: int, filled: Integers
+) -> None:
+    """Bar the variables whose rows are there. But forget all rows, unless there is room for the others."""
+    keep_compact()
+    n_missing = 0
+    for i in range(size):
+        n_missing += item(offsets, i) == smo.MISSING
+    if filled[0] + n_missing * len(offsets) > room:
+        filled[0] = 0
+        for i in range(len(all_offsets)):
+            all_offsets[i] = smo.MISSING
+    for i in range(len(offsets)):
+        bars[i] = 0 if i < size and offsets[i] == smo.MISSING else -np.inf
+
+
+@inlined
+def _choose_rows(needed: int, side: int, bars: Floats, work: Floats, state: Floats, chosen: Integers) -> int:
+    """List the variable whose row is needed, and the worst violators that lack theirs; return how many."""
+    keep_compact()
+    lanes, group_bars = simd.WIDE_BYTES // work.itemsize, smo.BARS + 2 * int(state[smo.GROUP])
+    count, chosen[0], bars[needed] = 1, needed, -np.inf
+    worst = at_worst = simd.splat(load_wide(work, 0), 0)
+    positions = simd.lane_numbers(worst)
+    for start in range(0, side if len(chosen) > 1 else 0, lanes):
+        excess = load_wide(work, (smo.SCORES, start)) - (state[smo.HIGHEST] - state[smo.VIOLATION] / 2)
+        rising, falling = (
+            excess + load_wide(work, (group_bars, start)),
+            excess + load_wide(work, (group_bars + 1, start)),
+        )
+        excess = simd.maximum(rising, -falling) + load_wide(bars, start)
+        at_worst, worst = where(excess > worst, positions, at_worst), simd.maximum(excess, worst)
+        positions += lanes
+    while count < len(chosen):
+        top, other = smo.best_lane(worst, at_worst)
+        if not top > 0:
+            break
+        worst = where(at_worst == other, 0, worst)
+        chosen[count], bars[other] = other, -np.inf
+        count += 1
+    return count
+
+
+@compiled_with("gap", "smo", "tiles")
+def _descend(
+    held: Any,
+    source: Any,
+    chosen: Integers,
+    variables: Any,
+    limits: Any,
+    steps: Integers,
+    all_changes: Floats,
+) -> None:
+    keep_compact()
+    values, all_offsets, all_rows, starts, padded_starts, work, state = held
+    goals, max_steps, reduction = limits
+    n_lists, depth, matrix = len(starts) - 1, 0, values.reshape(1, -1)
+    for position, problem in enumerate(chosen):
+        copy, k = divmod(problem, n_lists)
+        rows, offsets = (
+            all_rows[starts[k] : starts[k + 1]],
+            all_offsets[padded_starts[k] : padded_starts[k + 1]],
+        )
+        start, size, side = copy * len(all_rows) + starts[k], len(rows), len(offsets)
+        part, changes = cut(variables, start, start + size), all_changes[start:]
+        scores, coefficients = part[0], part[1]
+        for i in range(size):
+            changes[i] = coefficients[i]
+        for i in range(len(state)):
+            state[i] = 0
+        if source is None:
+            for i in range(side):
+                work[smo.DIAGONAL, i] = values[offsets[i] + i]
+        else:
+            z, formula, scratch, wanted, bars, filled = source
+            if position == 0 or chosen[position - 1] % n_lists != k:
+                depth = tiles.pack(z, rows, formula, scratch)
+                tiles.write_diagonal(formula, scratch, side, depth, work[smo.DIAGONAL])
+            _make_room(size, all_offsets, offsets, bars, len(values), filled)
+
+        stop = reduction, goals[problem], max_steps[problem]
+        while True:
+            needed = smo.take_steps(values, offsets, part, stop, work, state)
+            if needed == smo.DONE:
+                break
+            if source is not None:
+                count = _choose_rows(needed, side, bars, work, state, wanted)
+                for i in range(count):
+                    offsets[wanted[i]], wanted[i] = filled[0] + i * side, rows[wanted[i]]
+                tiles.write_rows(z, wanted[:count], formula, scratch, side, depth, values, filled[0])
+                filled[0] += count * side
+        steps[problem] = state[smo.STEPS]
+        if source is not None:  # noqa: SIM102  (Numba drops the branch only for the plain test)
+            if position + 1 == len(chosen) or chosen[position + 1] % n_lists != k:
+                tiles.unpack(z, rows, scratch)
+
+        whole = size - size % simd.DOUBLES
+        for j in range(size):
+            change = changes[j] = coefficients[j] - changes[j]
+            if change != 0:
+                row = offsets[j]
+                for i in range(0, whole, simd.DOUBLES):
+                    simd.store(
+                        scores, i, fma(simd.load_doubles(matrix, 0, row + i), -change, simd.load(scores, i))
+                    )
+                for i in range(whole, size):
+                    scores[i] -= change * values[row + i]
