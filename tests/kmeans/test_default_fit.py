@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
 
 from mixmargin import KMeans
+from mixmargin.backends import Team, cluster_rows
 
 
 def blobs(centres, size, seed=0):
@@ -151,3 +153,19 @@ def test_more_clusters_than_distinct_rows_fit_exactly_and_at_once(container, ini
     assert_allclose(model.cluster_centers_[model.labels_], X, atol=1e-12)
     assert model.n_iter_ <= 10
     assert len(model.diagnostics_.empty_clusters) == 3
+
+
+def test_transfers_on_wide_sparse_rows_end_where_no_single_move_pays():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((450, 3000), density=0.004, format="csr", random_state=0)
+    sample = cluster_rows(X, random.uniform(1, 3, 450), Team(1)).sample(450, random)
+    rows, weights = sample.take(np.arange(len(sample.weights))), sample.weights
+    centres, totals, errors, _ = sample.solve_small(rows[:35] * 0.1, 0.0, 100)
+    distances = cdist(rows, centres, "sqeuclidean")
+    members = np.eye(35)[distances.argmin(axis=1)] * weights[:, None]
+    assert_allclose(totals, members.sum(axis=0))
+    assert_allclose(centres, members.T @ rows / totals[:, None], atol=1e-12)
+    assert_allclose(errors, (members * distances).sum(axis=0), atol=1e-9)
+    joining = np.where(members > 0, np.inf, distances * totals / (totals + weights[:, None])).min(axis=1)
+    own = totals[members.argmax(axis=1)]
+    assert (distances.min(axis=1) * own <= joining * (own - weights) * 1.00001 + 1e-9).all()

@@ -216,3 +216,12 @@ def test_ctrl_c_ends_a_fit_that_would_never_stop():
         endless.fit(X)
     time.sleep(0.05)
     assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize("n_values", [50, 10**9])
+def test_millions_of_rows_are_merged_only_if_few_are_distinct(n_values):
+    X = np.random.default_rng(0).integers(n_values, size=(2_200_000, 1)).astype(float)
+    X[::3] = 0
+    model = GaussianMixture().fit(X)
+    assert model.diagnostics_.n_duplicates == (len(X) - 50 if n_values == 50 else None)
+    assert_allclose([model.means_.item(), model.covariances_.item()], [X.mean(), X.var()], rtol=1e-9)

@@ -109,5 +109,6 @@ class ClusterSample(ClusterArray, Protocol):
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
         """Run Lloyd's steps in one call, until one would lower the distortion by at most that fraction.
 
+        Other moves will do if they end where Lloyd's would stand still.
         Return None where the problem is large enough to repay a call per step.
         """

@@ -22,6 +22,8 @@ from mixmargin.backends.kinds import to_host
 #: Beyond this many rows, the search for duplicates is made only if every so-manyth row shows it pays.
 _ALWAYS_MERGED, _PROBE_ROWS, _WORTH_MERGING = 1 << 21, 1 << 18, 0.9
 _CHEAP_COPY = 1 << 20
+#: Merging so many rows would take more than a fifth of their memory, were more than this part distinct.
+_MOST_DISTINCT = 1 / 60
 #: A column's tails are compared on this many rows, and are equal but for this part of its deviation.
 _TAIL_ROWS, _SYMMETRIC = 1000, 1e-4
 
@@ -88,13 +90,32 @@ def _tidy(
     """Return the rows to fit of an array or a tensor, their weights, and the number of duplicates."""
     if weights is not None and not weights.all():
         X, weights = _take(X, np.flatnonzero(weights)), weights[weights > 0]
-    if not (merge and (len(X) <= _ALWAYS_MERGED or _repeats_often(X, team))):
+    if not merge or (len(X) > _ALWAYS_MERGED and not _repeats_often(X, team)):
         return X, weights, None
+    if len(X) > _ALWAYS_MERGED and isinstance(X, np.ndarray):
+        return _merge_in_blocks(X, weights, team)
     groups = distinct_rows(X, team)
     n_duplicates = len(X) - len(groups.first)
     if n_duplicates or len(X) * X.shape[1] <= _CHEAP_COPY:  # In one order, weights and repeats round alike.
         X, weights = _take(X, groups.first), groups.merge(weights)
     return X, weights, n_duplicates
+
+
+def _merge_in_blocks(
+    X: Floats, weights: Floats | None, team: Team
+) -> tuple[Floats, Floats | None, int | None]:
+    """Merge duplicates in little memory, or leave the rows as they are once too many prove distinct."""
+    totals: Floats = np.empty(0)
+    kept, done = X[:0], 0
+    while done < len(X):
+        if len(kept) > max(_PROBE_ROWS // 2, len(X) * _MOST_DISTINCT):
+            return X, weights, None
+        block = slice(done, done := done + max(len(kept), _PROBE_ROWS // 2))
+        kept = np.concatenate([kept, X[block]])
+        totals = np.concatenate([totals, np.ones(len(X[block])) if weights is None else weights[block]])
+        groups = distinct_rows(kept, team)
+        kept, totals = kept.take(groups.first, axis=0), groups.merge(totals)
+    return kept, totals, len(X) - len(kept)
 
 
 def _take(X: Matrix, rows: Integers) -> Matrix:

@@ -15,12 +15,15 @@ from mixmargin.backends.cpu.kmeans.partition import CpuPartition
 from mixmargin.backends.cpu.kmeans.small import SmallBlock
 from mixmargin.backends.cpu.kmeans.sweeper import Sweeper, fill_distances
 from mixmargin.backends.cpu.kmeans.tiles import MOST_CELLS, KeptTiles
+from mixmargin.backends.cpu.kmeans.transfers import transfer
 from mixmargin.backends.cpu.threads import Team
 
 #: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
 _SMALL = 1_200_000
 #: Up to this many rows, runs are so short that the bounds save nothing, and several times as much is small.
 _FEW_ROWS, _SMALL_IF_FEW = 400, 6_000_000
+#: In a step, a number of the centres costs about as much as this many stored entries of sparse rows.
+_CENTRE_COST = 2
 
 
 class CpuClusterRows:
@@ -127,12 +130,13 @@ class CpuClusterSample(CpuClusterRows):
         return Solution(centres, *sums)
 
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
-        """Run Lloyd's steps in one call, if the problem is small."""
+        """Run Lloyd's steps in one call if the problem is small, or Hartigan's if it is wide and sparse."""
         n_rows = len(self.weights)
         if n_rows * (centres.shape[1] + 2) * (len(centres) + 8) > (
             _SMALL if n_rows > _FEW_ROWS else _SMALL_IF_FEW
         ):
-            return None
+            is_wide = sparse.issparse(self._X) and _CENTRE_COST * centres.size > self._X.nnz
+            return transfer(self._X, self.weights, centres, least_gain, max_steps) if is_wide else None
         return self._block.solve(centres, least_gain, max_steps)
 
     @cached_property

@@ -15,6 +15,7 @@ from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, NO_VALUES, PULL, 
 from mixmargin.backends.cpu.simd import (
     BLOCK,
     WIDE_BYTES,
+    Vector,
     aligned_empty,
     bits,
     compiled,
@@ -43,20 +44,23 @@ def _scratch(n_points: int) -> Floats:
     return np.zeros((4, n_points + _LANES))
 
 
+def blank_lanes(d: int, n_points: int) -> Floats:
+    """Return zeros with a row per column and a lane per point, and rows for a wide vector to reach into."""
+    width = -(-n_points // BLOCK) * BLOCK
+    lanes = aligned_empty((d + _LANES // BLOCK) * width, NO_VALUES.dtype).reshape(1, -1, width)
+    lanes.fill(0)
+    return lanes
+
+
 class _Points:
     """Dense points, held also as a row per column with one point to a lane, and their squared norms."""
 
     def __init__(self, X: Matrix, n_points: int) -> None:
-        self._X, width = X, -(-n_points // BLOCK) * BLOCK
-        # A wide vector may reach into the rows that follow.
-        self._lanes = aligned_empty((X.shape[1] + _LANES // BLOCK) * width, NO_VALUES.dtype).reshape(
-            1, -1, width
-        )
-        self._lanes.fill(0)
+        self._X, self._lanes = X, blank_lanes(X.shape[1], n_points)
         self._norms = np.full(n_points + _LANES, np.inf)
 
     def operands(self, points: Floats) -> tuple[Any, ...]:
-        _transpose(points, self._lanes)
+        transpose(points, self._lanes)
         np.vecdot(points, points, out=self._norms[: len(points)])
         return self._X.data, self._X.indices, self._X.indptr, points, self._lanes, self._norms
 
@@ -84,7 +88,8 @@ def sparse_distances(X: Matrix, points: Floats, out: Floats) -> Callable[[slice]
 
 
 @compiled
-def _transpose(points: Floats, lanes: Floats) -> None:
+def transpose(points: Floats, lanes: Floats) -> None:
+    """Copy each point into its lane."""
     K, d = points.shape
     blocked = d - d % BLOCK if K >= BLOCK else 0
     for j in range(0, blocked, BLOCK):
@@ -97,18 +102,26 @@ def _transpose(points: Floats, lanes: Floats) -> None:
 
 
 @inlined
+def multiply(
+    values: Floats, columns: Integers, first: int, last: int, lanes: Floats, k: int
+) -> tuple[Vector, float]:
+    """Return a row's products with the points from k on, and with itself."""
+    products, norm = splat(load_wide(lanes, 0), 0), 0.0
+    for entry in range(first, last):
+        value = np.float64(item(values, entry))
+        products = fma(load_wide(lanes, (0, item(columns, entry), k)), value, products)
+        norm += value * value
+    return products, norm
+
+
+@inlined
 def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
     """Store the row's squared distance from each point, and return the least."""
     values, columns, starts, points, lanes, point_norms = operands
     first, last, norm = starts[row], starts[row + 1], 0.0
-    zero = splat(load_wide(scratch, 0), 0)
-    least = zero + np.inf
+    least = splat(load_wide(scratch, 0), np.inf)
     for k in range(0, len(points), _LANES):
-        products, norm = zero, 0.0
-        for entry in range(first, last):
-            value = np.float64(item(values, entry))
-            products = fma(load_wide(lanes, (0, item(columns, entry), k)), value, products)
-            norm += value * value
+        products, norm = multiply(values, columns, first, last, lanes, k)
         distances = fma(products, -2, norm) + load_wide(point_norms, k)
         store(scratch, (_DISTANCE, k), distances)
         least = minimum(distances, least)
@@ -135,19 +148,23 @@ def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
 
 
 @inlined
-def _rank(scratch: Floats, n_points: int, best: float) -> tuple[int, float]:
-    """Return the first point at the least distance, and the least distance of the others."""
-    label = 0
+def first_at(scratch: Floats, n_points: int, distance: float) -> int:
+    """Return the first point at this distance."""
     for k in range(0, n_points, _LANES):
-        nearest = bits(load_wide(scratch, (_DISTANCE, k)) == best)
-        if nearest:
-            label = k + lowest_bit(nearest)
-            break
+        lanes = bits(load_wide(scratch, (_DISTANCE, k)) == distance)
+        if lanes:
+            return k + lowest_bit(lanes) if k + lowest_bit(lanes) < n_points else 0
+    return 0
+
+
+@inlined
+def least_but(scratch: Floats, n_points: int, label: int) -> float:
+    """Return the least distance of all points but one."""
     numbers = lane_numbers(load_wide(scratch, 0))
     others = splat(numbers, np.inf)
     for k in range(0, n_points, _LANES):
         others = minimum(where(numbers == label - k, np.inf, load_wide(scratch, (_DISTANCE, k))), others)
-    return label if label < n_points else 0, smallest(others)
+    return smallest(others)
 
 
 @inlined
@@ -187,8 +204,10 @@ def _sweep(
             continue
         n_expired += 1
         best = _measure(operands, row, scratch)
-        label, second = _rank(scratch, len(centres), best)
-        labels[row] = label
+        labels[row] = label = first_at(scratch, len(centres), best)
+        if len(tally) == len(errors) == 0:
+            continue  # Only the labels are wanted.
+        second = least_but(scratch, len(centres), label)
         expiry[row] = drift[label] + np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
         if len(errors):
             errors[row] = best

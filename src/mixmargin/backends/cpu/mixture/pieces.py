@@ -1,6 +1,7 @@
 """Cutting rows into the pieces that tasks take. The cuts depend on sizes alone, never on the threads."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -55,12 +56,18 @@ class Part:
 
 def split_by_gaps(X: Floats, weights: Floats | None) -> list[Part]:
     """Return the rows that have gaps, those with the same ones together, and then the complete rows."""
-    patterns = np.concatenate([np.packbits(np.isnan(X[rows]), axis=1) for rows in spans(len(X), 1 << 16)])
-    has_gaps = patterns.any(axis=1)
-    gapped = np.flatnonzero(has_gaps)
+    index: Any = np.int32 if len(X) < 2**31 else np.int64  # Beside few columns, wider numbers would count.
+    complete, n_complete, gapped, patterns = np.empty(len(X), index), 0, [], []
+    for rows in spans(len(X), max(1, TASK_CELLS // 4 // X.shape[1])):
+        missing = np.packbits(np.isnan(X[rows]), axis=1)
+        has_gaps, numbers = missing.any(axis=1), np.arange(rows.start, rows.stop, dtype=index)
+        gapped.append(numbers[has_gaps])
+        patterns.append(missing[has_gaps])
+        first, n_complete = n_complete, n_complete + len(numbers) - len(gapped[-1])
+        complete[first:n_complete] = numbers[~has_gaps]
     parts = [
-        Part(X, weights, gapped[np.lexsort(patterns[gapped].T)], gapped=True),
-        Part(X, weights, np.flatnonzero(~has_gaps), gapped=False),
+        Part(X, weights, np.concatenate(gapped)[np.lexsort(np.concatenate(patterns).T)], gapped=True),
+        Part(X, weights, complete[:n_complete], gapped=False),
     ]
     return [part for part in parts if part.n_rows]
 
