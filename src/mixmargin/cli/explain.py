@@ -8,13 +8,13 @@ from typer import Option
 import mixmargin as mm
 from mixmargin.cli.explain_options import (
     KernelChoice,
-    Showing,
     Source,
     number_option,
     numbers_option,
     split,
     split_all,
 )
+from mixmargin.cli.explain_output import Showing
 from mixmargin.cli.options import Reading, with_groups
 
 explain = typer.Typer(rich_markup_mode=None)

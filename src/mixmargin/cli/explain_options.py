@@ -1,25 +1,17 @@
-"""What the ``explain`` commands share: reading typed numbers and small files, and giving out a solution."""
+"""How the ``explain`` commands take a problem: as typed numbers, or in a small file."""
 
 import re
-import shutil
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from mixmargin.cli.delivery import check_outputs
 from mixmargin.cli.options import Reading, columns_option
-from mixmargin.cli.terminal import say
 
 if TYPE_CHECKING:
-    from mixmargin.explain import Solution
     from mixmargin.prepare.columns import Column
 
-_WIDEST = 100
 _GROUP = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
@@ -94,15 +86,11 @@ class Source:
                 f"{table.name} is a LIBSVM file; a worked solution takes a CSV, TSV or Parquet table"
             )
 
-        def find(names: list[str] | None) -> list["Column"]:
-            parts = (
-                part for name in names or () for part in ([name] if table.find(name) else name.split(","))
-            )
-            return [table.column(part.strip()) for part in parts]
-
         labels = [] if target is None else [table.column(target)]
-        left_out = [*labels, *find(self.ignore)]
-        chosen = [column for column in find(self.columns) or table.columns if column not in left_out]
+        left_out = [*labels, *table.select(self.ignore or ())]
+        chosen = [
+            column for column in table.select(self.columns or ()) or table.columns if column not in left_out
+        ]
         if not chosen:
             raise ValueError(f"{table.name} has no column left to give the points' coordinates")
         names = [column.name for column in chosen] if any(table.headings) else None
@@ -158,61 +146,3 @@ class KernelChoice:
     def arguments(self) -> dict[str, Any]:
         """Return those that were given."""
         return {name: value for name, value in vars(self).items() if value is not None}
-
-
-class Format(StrEnum):
-    """A rendering."""
-
-    text = "text"
-    markdown = "markdown"
-    latex = "latex"
-    html = "html"
-    json = "json"
-
-
-@dataclass(frozen=True)
-class Showing:
-    """How to give out a solution."""
-
-    format: Annotated[Format | None, Option(help="Default: text, or as --output ends.")] = None
-    as_json: Annotated[bool, Option("--json", help="Give the values as JSON.")] = False
-    output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write to a .txt, .md, .tex, .html or .json file.")
-    ] = None
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw a .png, .svg or .pdf, or animate as a .gif.")
-    ] = None
-    picture: Annotated[str | None, Option(metavar="KIND", help="Which picture --plot draws.")] = None
-    digits: Annotated[int, Option(min=0, max=15, metavar="N", help="Decimal places.")] = 4
-
-    def deliver(self, file: Path | None, work: Callable[..., "Solution"], **arguments: Any) -> None:
-        """Work a problem out, then print it or write it."""
-        from mixmargin.explain.solution import FORMATS, PICTURE_FORMATS
-        from mixmargin.io.streams import is_standard, open_output
-
-        check_outputs({"--output": self.output, "--plot": self.plot}, *filter(None, [file]))
-        if self.plot and self.plot.suffix.lower() not in (*PICTURE_FORMATS, ".gif"):
-            raise ValueError(f"--plot {self.plot}: the name must end in {', '.join(PICTURE_FORMATS)} or .gif")
-        if self.picture and not self.plot:
-            raise ValueError("--picture chooses what --plot draws; give --plot FILE too")
-        output = None if self.output is None or is_standard(self.output) else self.output
-        form = (
-            "json"
-            if self.as_json
-            else self.format or (FORMATS.get(output.suffix.lower()) if output else "text")
-        )
-        if form is None:
-            raise ValueError(f"--output {output}: end the name in {', '.join(FORMATS)}, or pass --format")
-
-        solution = work(**arguments, digits=self.digits)
-        if self.plot:
-            solution.save(self.plot, self.picture)
-        is_narrowed = form == "text" and output is None and sys.stdout.isatty()
-        width = {"width": min(shutil.get_terminal_size().columns, _WIDEST)} if is_narrowed else {}
-        content = getattr(solution, f"to_{form}")(**width)
-        if output is None:
-            for line in content.splitlines():
-                say(line)
-        else:
-            with open_output(output) as stream:
-                stream.write(content.encode())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mixmargin.explain.numerals import Numerals
+from mixmargin.prepare.wording import listing
 
 
 class Quoted:
@@ -86,12 +87,6 @@ class Page(Numerals):
 def numbering(heading: str, count: int) -> tuple[str, Iterator[str]]:
     """Return a column that counts from 1."""
     return heading, map(str, range(1, count + 1))
-
-
-def listing(words: Iterable[str]) -> str:
-    """Return "a, b and c"."""
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def named(noun: str, positions: Iterable[int]) -> str:

@@ -33,6 +33,12 @@ def listed(names: Iterable[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def listing(words: Iterable[str]) -> str:
+    """Return "a, b and c"."""
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def quoted(text: str, length: int = 40) -> str:
     """Write a user's text as it appears in a message: quoted, on one line and short."""
     return repr(text if len(text) <= length else text[: length - 3] + "...")

@@ -1,6 +1,5 @@
 """From a table to its unusual rows, each with its reason."""
 
-import itertools
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -119,8 +118,7 @@ def _listing(job: Job, positions: Any, scores: Any, reasons: Any) -> Grid:
     """List the rows at these positions, with the table's identifier if it has one."""
     columns = {"row": [str(row) for row in job.table.rows[positions]]}
     for name in having(job.roles, Role.IDENTIFIER)[:1]:
-        cells = list(itertools.islice(job.table.column(name).cells(), positions.max() + 1))
-        columns[f"{name} "] = [cells[position] for position in positions]
+        columns[f"{name} "] = list(map(job.table.column(name).cell, positions.tolist()))
     columns |= {"score": [figure(score) for score in scores], "reason": reasons}
     return Grid(list(columns), list(zip(*columns.values(), strict=False)), worded=(len(columns) - 1,))
 

@@ -24,6 +24,7 @@ _SAMPLE_SIZE = 200_000
 #: Flat areas and burnt-out skies have one exact colour. This variance, in steps squared, keeps a
 #: segment from shrinking onto it.
 _PIXEL_NOISE = 25.0
+_PART_SIZE = 1_000_000
 _PREVIEW_SIDE = 900
 
 
@@ -55,12 +56,17 @@ def image(
     model, palette = _fit(visible, k, mode, seed, device)
     progress(0.6, "labelling")
     groups = _label(model, codes)
-    sizes = np.bincount(
-        groups.ravel() if photo.alpha is None else groups[photo.alpha > 0], minlength=len(palette)
-    )
+    shown = groups.ravel() if photo.alpha is None else groups[photo.alpha > 0]
+    sizes = np.zeros(len(palette))
+    for part in _parts(shown):  # Counting widens each pixel's byte to eight.
+        sizes += np.bincount(part, minlength=len(palette))
     summary = _summary(name, mode, model, palette, sizes / sizes.sum(), photo, groups)
     call = python_call("image", name, {"k": k, "mode": mode, "seed": seed})
     return Result(model, summary, call, lambda output: write_photo(output, groups, palette, like=photo))
+
+
+def _parts(values: Integers) -> list[Integers]:
+    return np.array_split(values, len(values) // _PART_SIZE + 1)
 
 
 def _codes(pixels: Bytes) -> Integers:
@@ -93,8 +99,7 @@ def _label(model: Any, codes: Integers) -> Bytes:
     """Label each colour that occurs once, however many pixels have it."""
     lookup = np.zeros(1 << 24, np.uint8)
     lookup[codes] = 1
-    present = np.flatnonzero(lookup)
-    for part in np.array_split(present, len(present) // 1_000_000 + 1):
+    for part in _parts(np.flatnonzero(lookup)):
         lookup[part] = model.predict(_colours(part))
     return lookup[codes]
 

@@ -9,7 +9,7 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.prepare import Role, Table
 from mixmargin.prepare.roles import having
-from mixmargin.prepare.wording import figure, share
+from mixmargin.prepare.wording import figure, listing, share
 from mixmargin.workflows.measurements import Measurements
 from mixmargin.workflows.summary import Grid
 
@@ -78,7 +78,7 @@ class Profiles:
             word: [self.names[column] for column in strongest if sign * departures[column] >= _NOTABLE]
             for word, sign in (("high", 1), ("low", -1))
         }
-        phrases = [f"{word} {_joined(names)}" for word, names in sides.items() if names]
+        phrases = [f"{word} {listing(names)}" for word, names in sides.items() if names]
         return ", ".join(phrases) or "values near the average"
 
     def size_grid(self) -> Grid:
@@ -110,10 +110,6 @@ class Profiles:
             }
             for number, size in enumerate(self.sizes)
         ]
-
-
-def _joined(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def _known(statistic: Any, values: Floats) -> float:

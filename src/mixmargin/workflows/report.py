@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from importlib.resources import files
 
 from mixmargin.io.streams import PathLike, open_output
@@ -33,12 +32,11 @@ def write_report(summary: Summary, path: PathLike, command: str) -> None:
 def _as_address(picture: Picture) -> str:
     """Draw a picture, and return it as a ``data:`` address."""
     from matplotlib import rc_context
-    from matplotlib.figure import Figure
+
+    from mixmargin.plot.canvas import any_script, figure_of, new_axes
 
     svg = io.BytesIO()
-    with rc_context(_SVG_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure(picture.size, layout="constrained")
-        picture.draw(ax=figure.add_subplot())
-        figure.savefig(svg, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
+    with rc_context(_SVG_SETTINGS), any_script():  # type: ignore[arg-type]
+        picture.draw(ax=(ax := new_axes(picture.size)))
+        figure_of(ax).savefig(svg, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

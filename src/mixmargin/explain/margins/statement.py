@@ -5,7 +5,8 @@ from itertools import combinations_with_replacement
 from mixmargin.explain.inputs import introduce_names
 from mixmargin.explain.margins.problem import Problem
 from mixmargin.explain.numerals import chain, coordinates
-from mixmargin.explain.page import Page, listing, numbering
+from mixmargin.explain.page import Page, numbering
+from mixmargin.prepare.wording import listing
 
 W, X = r"\mathbf{w}", r"\mathbf{x}"
 NORM = rf"\lVert {W}\rVert"
