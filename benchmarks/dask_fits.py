@@ -8,7 +8,6 @@ import resource
 import tempfile
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,17 +16,23 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 import mixmargin as mm
 from benchmarks.harness import OURS, Bench, close, peer
+from mixmargin.backends import Team, cluster_rows, in_parts, mixture_data
+from mixmargin.mixture.em import em_steps
+from mixmargin.mixture.floor import Floor
+from mixmargin.mixture.kmeans import lloyd_steps
+from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.parameters import Mixture
+from mixmargin.mixture.structures import Structure
 
 IN_MEMORY = "in memory"
 WORKER_BYTES = 1.5e9
 K, COLUMNS, PARTITION_ROWS = 8, 8, 1_000_000
 CENTRES = np.random.default_rng(0).normal(0, 2, (K, COLUMNS))
-#: An iteration's time is the difference between fits of this many steps and of one, the best of some runs.
-STEPS, RUNS = 9, 2
+START = Mixture.of(np.full(K, 1 / K), CENTRES + 0.5, *(np.tile(np.eye(COLUMNS), (K, 1, 1)) for _ in range(2)))
+STEPS = 11
 
 
 def run(bench: Bench) -> None:
@@ -39,7 +44,6 @@ def run(bench: Bench) -> None:
         "scheduling": _scheduling,
         "svms": _svms,
     }
-    warnings.simplefilter("ignore", ConvergenceWarning)
     for name, case in cases.items():
         if peer("distributed") and bench.wants(name):
             with _cluster() as client, tempfile.TemporaryDirectory() as folder:
@@ -78,12 +82,17 @@ def _on_disk(client: Any, folder: Path, n_rows: int) -> Any:
     return da.concatenate([da.from_delayed(dask.delayed(np.load)(path), shape, float) for path in paths])
 
 
-def _mixture(steps: int, kind: str = "full") -> mm.GaussianMixture:
-    precisions = np.tile(np.eye(COLUMNS), (K, 1, 1)) if kind == "full" else np.ones((K, COLUMNS))
-    return mm.GaussianMixture(
-        K, covariance_type=kind, tol=0, reg_covar=1e-6, max_iter=steps, accelerate=False,
-        weights_init=np.full(K, 1 / K), means_init=CENTRES + 0.5, precisions_init=precisions,
-    )  # fmt: skip
+def _em(X: Any, team: Team) -> Iterator[float]:
+    """Yield the log-likelihood at each of EM's iterations, as a fit takes them."""
+    data = mixture_data(X if type(X) is np.ndarray else in_parts(X, team), None, team)
+    model = MaximumLikelihood(Structure.named("full"), Floor(np.zeros(COLUMNS), 1e-6))
+    return (step.objective for step in em_steps(data, model, START))
+
+
+def _lloyd(X: Any, team: Team) -> Iterator[float]:
+    """Yield the distortion at each of Lloyd's steps, from a poor start so that rows keep moving."""
+    rows = cluster_rows(X if type(X) is np.ndarray else in_parts(X, team), None, team)
+    return (step.distortion for step in lloyd_steps(rows, _blobs(K, 0)[0]))
 
 
 def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
@@ -92,10 +101,10 @@ def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _per_step(make: Callable[[int], Any], X: Any, runs: int = RUNS) -> tuple[float, Any]:
-    one = min(_timed(lambda: make(1).fit(X))[0] for _ in range(runs))
-    many, model = min((_timed(lambda: make(STEPS).fit(X)) for _ in range(runs)), key=lambda pair: pair[0])
-    return (many - one) / (model.n_iter_ - 1), model
+def _in_turns(runs: dict[Any, Iterator[float]]) -> dict[Any, tuple[float, float]]:
+    """Have the runs take a step each in turn, and return each one's median time and last value."""
+    rounds = [{name: _timed(steps.__next__) for name, steps in runs.items()} for _ in range(STEPS)]
+    return {name: (float(np.median([one[name][0] for one in rounds])), rounds[-1][name][1]) for name in runs}
 
 
 def _iterations(bench: Bench, client: Any, folder: Path, n_rows: int) -> None:
@@ -105,20 +114,17 @@ def _iterations(bench: Bench, client: Any, folder: Path, n_rows: int) -> None:
     wait(rows)
     X = np.concatenate([np.load(folder / f"{number}.npy") for number in range(rows.npartitions)])
     np.save(folder / "all.npy", X)
-    mapped = np.load(folder / "all.npy", mmap_mode="r")
-    fits = {
-        "mixture, full": (_mixture, "lower_bound_"),
-        "k-means": (lambda steps: mm.KMeans(K, init=X[:K], tol=0, max_iter=steps), "inertia_"),
-    }
+    places = {IN_MEMORY: X, "cluster": rows, "memmap": np.load(folder / "all.npy", mmap_mode="r")}
     title = f"One iteration on {n_rows:,} x {COLUMNS} rows in {K} groups"
-    with bench.table(title, against=[IN_MEMORY], answer="objective", check=close(1e-9)) as table:
-        for name, (make, objective) in fits.items():
-            make(1).fit(rows)  # The workers load the compiled code.
-            seconds, expected = _per_step(make, X)
-            for place, data in (("cluster", rows), ("memmap", mapped)):
-                ours, model = _per_step(make, data)
-                answers = getattr(model, objective), getattr(expected, objective)
-                table.record(f"{name}, {place}", {OURS: ours, IN_MEMORY: seconds}, *answers)
+    with (
+        bench.table(title, against=[IN_MEMORY], answer="objective", check=close(1e-9)) as table,
+        Team(2) as team,
+    ):
+        for name, steps in {"mixture": _em, "k-means": _lloyd}.items():
+            results = _in_turns({place: steps(data, team) for place, data in places.items()})
+            seconds, expected = results.pop(IN_MEMORY)
+            for place, (ours, objective) in results.items():
+                table.record(f"{name}, {place}", {OURS: ours, IN_MEMORY: seconds}, objective, expected)
 
 
 def _peak_bytes() -> int:
@@ -144,14 +150,13 @@ def _scheduling(bench: Bench, client: Any, folder: Path) -> None:
     """Time iterations on partitions of next to no rows, which leaves what Dask costs."""
     import dask.array as da
 
-    from mixmargin.backends import Team, mixture_data
-
-    X = _blobs(4000, 0)[0]
-    gaussians = _mixture(1).fit(X)._gaussians()
-    moments = mixture_data(X, None, Team(1)).expected_moments(gaussians, full=True)
-    print(f"\nA task gets {len(pickle.dumps(gaussians))} bytes and returns {len(pickle.dumps(moments))}.")
-    for count in (2, 20, 100, 400):
-        seconds, _ = _per_step(_mixture, da.from_array(X, (len(X) // count, COLUMNS)).persist(), 2)
+    X, team = _blobs(4000, 0)[0], Team(1)
+    moments = mixture_data(X, None, team).expected_moments(START.gaussians, full=True)
+    print(
+        f"\nA task gets {len(pickle.dumps(START.gaussians))} bytes and returns {len(pickle.dumps(moments))}."
+    )
+    runs = {count: _em(da.from_array(X, (len(X) // count, COLUMNS)), team) for count in (2, 20, 100, 400)}
+    for count, (seconds, _) in _in_turns(runs).items():
         print(f"An iteration on {count} tiny partitions: {1000 * seconds:.0f} ms.")
 
 

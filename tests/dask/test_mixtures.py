@@ -2,6 +2,7 @@
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,6 +153,13 @@ def test_a_frame_with_nullable_columns_keeps_its_names():
     assert model.feature_names_in_.tolist() == ["x0", "x1", "x2"]
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(table[["x1", "x0", "x2"]])
+
+
+def test_a_prediction_lines_up_with_the_frame_that_its_columns_came_from(tmp_path):
+    frame(np.hstack([X, X, X])).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    labels = mm.KMeans(3, init=START).fit_predict(table[["x0", "x1", "x2"]])
+    assert_array_equal(table.assign(label=labels).compute()["label"], mm.KMeans(3, init=START).fit_predict(X))
 
 
 def test_the_outlier_detector_flags_as_in_memory():

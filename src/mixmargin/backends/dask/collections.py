@@ -19,7 +19,9 @@ def as_matrix(X: Any) -> Any:
             f"Expected a 2D array, got {X.ndim}D; give X a row per sample and a column per feature"
         )
     if not isinstance(X, da.Array):
-        return X.astype(float_type(list(X.dtypes))).to_dask_array()
+        # Tuning joins the files of a narrow selection, and a result would no longer line up with its frame.
+        with dask.config.set({"optimization.tune.active": False}):
+            return X.astype(float_type(list(X.dtypes))).to_dask_array()
     if np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
