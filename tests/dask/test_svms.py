@@ -24,8 +24,7 @@ def assert_same_machines(ours, expected):
     assert_array_equal(ours.support_, expected.support_)
     assert_array_equal(np.asarray(ours.support_vectors_), expected.support_vectors_)
     assert_allclose(ours.dual_coef_, expected.dual_coef_, rtol=0, atol=1e-9)
-    if expected.kernel != "linear":
-        assert_allclose(ours.intercept_, expected.intercept_, rtol=1e-9)
+    assert_allclose(ours.intercept_, expected.intercept_, rtol=1e-9)
 
 
 def test_the_products_of_a_design_are_those_of_its_matrix():
@@ -57,7 +56,7 @@ def test_a_linear_classifier_equals_the_one_in_memory(client):
     assert_same_machines(ours, model.fit(rows, labels == 1))
     assert_allclose(ours.coef_, model.coef_, rtol=0, atol=1e-9)
     assert isinstance(ours.support_vectors_, da.Array)
-    assert_allclose(ours.decision_function(unknown(rows)).compute(), ours.decision_function(rows), atol=1e-9)
+    assert_allclose(ours.decision_function(unknown(rows)).compute(), model.decision_function(rows), atol=1e-9)
 
 
 @pytest.mark.parametrize(

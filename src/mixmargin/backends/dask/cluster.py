@@ -16,8 +16,8 @@ from mixmargin.memory import available_bytes
 
 #: Results that one task merges. They are small, so the tree is best kept shallow.
 FAN_IN = 16
-#: Rows are held until a worker has used this part of its memory, at which Dask begins to spill to disk.
-_FULL = 0.6
+#: The parts of its memory at which a worker, by default, begins to spill to disk and stops taking tasks.
+_SPILLS, _PAUSES = 0.6, 0.8
 #: Seconds to wait for a scheduler's answer, and then for its first worker.
 PATIENCE = 15
 
@@ -46,14 +46,16 @@ def current_client() -> Any:
 
 def room_for_rows() -> float:
     """Return the bytes that the workers can still hold between passes."""
-    return _FULL * available_bytes() if current_client() is None else sum(room_by_worker().values())
+    if current_client() is None:
+        return _SPILLS * available_bytes()
+    return sum(max(0, _SPILLS * limit - used) for limit, used, _ in _memories())
 
 
-def room_by_worker() -> dict[str, float]:
-    """Return the bytes that each of a cluster's workers can still hold, once there is one."""
-    client = current_client()
-    client.wait_for_workers(1)
-    return client.run(_room_on_worker, on_error="ignore")
+def room_for_a_solver() -> float:
+    """Return the bytes that a task may take on any worker, once Dask has spilled what it holds there."""
+    if current_client() is None:
+        return available_bytes()
+    return min(max(0, _PAUSES * limit - max(0, used - held)) for limit, used, held in _memories())
 
 
 def tree_reduce(
@@ -92,6 +94,13 @@ def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Resul
     return reduce(merge, results)
 
 
-def _room_on_worker(dask_worker: Any) -> float:
+def _memories() -> list[tuple[int, int, int]]:
+    """Return each worker's limit, the memory in use, and how much of that is Dask's results."""
+    client = current_client()
+    client.wait_for_workers(1)
+    return list(client.run(_memory_of, on_error="ignore").values())
+
+
+def _memory_of(dask_worker: Any) -> tuple[int, int, int]:
     used = psutil.Process().memory_info().rss
-    return max(0, _FULL * (dask_worker.memory_manager.memory_limit or used + available_bytes()) - used)
+    return dask_worker.memory_manager.memory_limit or used + available_bytes(), used, dask_worker.state.nbytes

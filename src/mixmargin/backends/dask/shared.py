@@ -1,6 +1,5 @@
 """A table that every worker holds whole, for solvers that need all of its rows at once."""
 
-import math
 from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any, TypeVar
@@ -9,15 +8,16 @@ import dask
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.dask.cluster import current_client, room_by_worker
+from mixmargin.backends.dask.cluster import current_client, room_for_a_solver
 from mixmargin.backends.dask.collections import as_matrix
 from mixmargin.backends.parts.base import Parts, Result
-from mixmargin.memory import available_bytes
 
 Task = TypeVar("Task")
 
 #: A kernel solver keeps the table, its distinct rows, and their layouts for the tiles; and some vectors.
 _BYTES_PER_CELL, _BYTES_PER_ROW = 32, 256
+#: So little is granted without a look.
+_SLIGHT_BYTES = 1 << 24
 
 
 class SharedTable:
@@ -43,7 +43,7 @@ class SharedTable:
         A worker calls ``work(X, its tasks, its threads, its spare bytes)`` once, so that it lays out X once.
         """
         workers = list(self._client.nthreads().items())[: len(tasks)]
-        spare = min(room_by_worker().values()) - _bytes_needed(self.shape)
+        spare = room_for_a_solver() - _bytes_needed(self.shape)
         futures = [
             self._client.submit(
                 _call, _Share(work, tasks[first :: len(workers)], n_threads, spare), self._rows,
@@ -71,10 +71,9 @@ def _call(share: _Share, X: Floats) -> Any:
 def require_room(X: Any, remedy: str) -> None:
     """Refuse a table, `Parts` or a Dask collection, that is known to be too large for the smallest worker."""
     n_rows, width = shape = X.shape if isinstance(X, Parts) else as_matrix(X).shape
-    is_local = current_client() is None
-    room = available_bytes() if is_local else min(room_by_worker().values())
-    if not math.isnan(n_rows) and (needed := _bytes_needed(shape)) > room:
-        place = "this machine" if is_local else "the smallest worker"
+    needed = _bytes_needed(shape)  # NaN while the length is unknown.
+    if needed > _SLIGHT_BYTES and needed > (room := room_for_a_solver()):
+        place = "this machine" if current_client() is None else "the smallest worker"
         raise MemoryError(
             f"a kernel problem is solved in one place, where its {n_rows:,} rows of {width:,} columns would "
             f"take {needed / 1e9:.3g} GB, and {place} has {room / 1e9:.3g} GB to spare; {remedy}"
