@@ -37,7 +37,13 @@ LLOYD_CASES = [
 #: Sets with known clusters.
 LANDMARKS = ["s2", "s3", "s4", "a3", "birch1", "unbalance", "blobs 5000x8 k40"]
 DEFAULT_CASES = [("blobs 1000000x2 k8", 8), ("letter", 26), ("covtype_sub", 50), ("usps", 10), ("sms", 20)]
-SMALL_CASES = [("blobs 200x2 k3", 3), ("blobs 200x8 k8", 8), ("uniform 200x50", 8), ("blobs 200x4 k20", 20)]
+SMALL_CASES = [
+    ("blobs 200x2 k3", 3),
+    ("blobs 200x8 k8", 8),
+    ("uniform 200x50", 8),
+    ("uniform 200x500", 8),
+    ("blobs 200x4 k20", 20),
+]
 
 
 def run(bench: Bench) -> None:

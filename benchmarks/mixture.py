@@ -4,13 +4,14 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn import mixture
+from sklearn import datasets, mixture
 
 import mixmargin as mm
-from benchmarks.harness import OURS, Bench, at_most, close, time_job
+from benchmarks.harness import OURS, Bench, at_least, at_most, close, time_job
 
 #: Each set's number of components, and the mean log-likelihood of scikit-learn 1.9's
 #: ``GaussianMixture(K, n_init=10, tol=1e-5, max_iter=1000)``, which takes up to a minute to repeat.
@@ -21,6 +22,7 @@ BEST_OF_TEN = {
     "magic": (8, -26.6089),
 }
 SEEDS = range(5)
+SMALL_SETS = {"faithful": 3, "diabetes_mclust": 3, "galaxies": 4}
 
 _MCLUST = """suppressMessages(library(mclust)); set.seed(1); X <- as.matrix(read.csv("{}", header = FALSE))
 seconds <- system.time(table <- mclustBIC(X, verbose = FALSE))[["elapsed"]]
@@ -28,9 +30,10 @@ cat(seconds, -max(table, na.rm = TRUE))"""
 
 
 def run(bench: Bench) -> None:
-    """Fill the three tables."""
+    """Fill the tables."""
     _default_fits(bench)
     _small_jobs(bench)
+    _small_defaults(bench)
     _search(bench)
 
 
@@ -72,6 +75,27 @@ def _small_jobs(bench: Bench) -> None:
                 "scikit-learn": lambda: theirs.score_samples(X[:1]),
             }
             table.compare(case, jobs, measure=lambda scores: scores[0])
+
+
+def _small_defaults(bench: Bench) -> None:
+    """Time default fits on small sets whose groups overlap, where the search does all that it can."""
+    sets = {
+        "iris": (datasets.load_iris().data, 3),
+        "wine": (datasets.load_wine().data, 3),
+        "overlapping blobs 200x2": (datasets.make_blobs(200, 2, centers=3, random_state=0)[0], 3),
+        "overlapping blobs 200x8": (
+            datasets.make_blobs(200, 8, centers=4, cluster_std=4, random_state=1)[0],
+            4,
+        ),
+    }
+    sets |= {name: (bench.data.load(name).X, K) for name, K in SMALL_SETS.items() if bench.data.has(name)}
+    title = "Small default fits"
+    with bench.table(title, against=["scikit-learn"], answer="log-likelihood", check=at_least(1e-4)) as table:
+        for name, (X, K) in sets.items():
+            if bench.wants(f"small {name}"):
+                both = {OURS: mm.GaussianMixture, "scikit-learn": mixture.GaussianMixture}
+                jobs = {who: partial(estimator(K, random_state=0).fit, X) for who, estimator in both.items()}
+                table.compare(f"{name}, K={K}", jobs, measure=lambda model, X=X: model.score(X))
 
 
 def _search(bench: Bench) -> None:

@@ -98,8 +98,8 @@ def _mixture_fits(X: np.ndarray, K: int) -> Iterator[Case]:
     yield Case("default fit, 10% NaN", partial(ours(K, random_state=0).fit, _with_gaps(X)), plain)
     bayesian = mm.BayesianGaussianMixture, mixture.BayesianGaussianMixture
     yield Case(f"{STEPS} steps, variational", *map(steps, bayesian), score)
-    fits = (partial(each(n_components=K + 2, random_state=0).fit, X) for each in bayesian)
-    yield Case("default fit, variational", *fits)
+    fits = (partial(each(n_components=K + 2, random_state=0).fit, X[:10_000]) for each in bayesian)
+    yield Case("default fit, variational, 10,000 rows at most", *fits)
 
     def stream() -> Any:
         model = ours(K, random_state=0)

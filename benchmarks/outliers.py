@@ -1,5 +1,7 @@
 """The outlier detector's rate of false alarms on real normal rows that it has not seen."""
 
+import time
+
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import KFold
@@ -26,15 +28,17 @@ def run(bench: Bench) -> None:
             lines.append(_measure(bench, name, X[~odd], X[odd]))
     if lines:
         print(f"\n### False alarms at `false_alarm_rate={RATE}`, by {FOLDS}-fold cross-validation\n")
-        print("| Set | Normal rows | Flagged | By a training quantile | Anomalies found |")
-        print("| --- | --- | --- | --- | --- |", *lines, sep="\n")
+        print("| Set | Normal rows | Flagged | By a training quantile | Anomalies found | Seconds per fit |")
+        print("| --- " * 6 + "|", *lines, sep="\n")
 
 
 def _measure(bench: Bench, name: str, normal: np.ndarray, anomalies: np.ndarray) -> str:
     normal = np.random.default_rng(0).permutation(normal)[:MOST_ROWS]
-    flagged = naive = found = 0
+    flagged = naive = found = seconds = 0
     for train, test in KFold(FOLDS).split(normal):
+        start = time.perf_counter()
         detector = MixtureOutlierDetector(RATE, random_state=0).fit(normal[train])
+        seconds += (time.perf_counter() - start) / FOLDS
         scores = detector.score_samples(normal[test])
         flagged += (scores < detector.offset_).sum()
         naive += (scores < np.quantile(detector.score_samples(normal[train]), RATE)).sum()
@@ -43,4 +47,6 @@ def _measure(bench: Bench, name: str, normal: np.ndarray, anomalies: np.ndarray)
     if flagged > expected + 4 * np.sqrt(expected):
         bench.faults.append(f"{name}: {flagged} false alarms where {expected:.0f} were asked for")
     rates = f"{flagged / len(normal):.1%} | {naive / len(normal):.1%}"
-    return f"| {name} | {len(normal)} | {rates} | {f'{found:.0%}' if len(anomalies) else ''} |"
+    return (
+        f"| {name} | {len(normal)} | {rates} | {f'{found:.0%}' if len(anomalies) else ''} | {seconds:.1f} |"
+    )

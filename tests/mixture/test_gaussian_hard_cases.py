@@ -1,14 +1,23 @@
 """Inputs of kinds that have broken mixture fits in public reports, and their siblings."""
 
 from contextlib import nullcontext
+from itertools import islice
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mixmargin import GaussianMixture
+from mixmargin.backends import mixture_data, open_device
+from mixmargin.backends.ascent import hastened
+from mixmargin.backends.moments import Moments
+from mixmargin.mixture.em import em_steps
+from mixmargin.mixture.floor import Floor
+from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.structures import Structure
 from tests.mixture.naive_mixture import (
     MCLUST_TYPES,
     SKLEARN_TYPES,
@@ -223,3 +232,26 @@ def test_columns_of_mostly_zeros_do_not_decide_the_groups(seed):
     X = 1.0 * (random.rand(1500, 40) < random.beta(0.15, 0.6, (4, 40))[y])
     labels = GaussianMixture(4, covariance_type="diag", random_state=seed).fit_predict(X)
     assert adjusted_rand_score(y, labels) > 0.98
+
+
+def test_a_nearly_empty_column_reaches_its_collapse_and_does_not_crawl():
+    X = make_blobs(5000, 10, centers=3, cluster_std=3, random_state=0)[0]
+    X[25:, -1] = np.nan  # Some group has fewer values than the column has coefficients.
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert model.n_iter_ < 500
+    assert model.diagnostics_.collapsed
+    assert np.diff(model.diagnostics_.history).min() > -1e-6
+
+
+def test_hastened_steps_reach_the_regression_on_the_rows_that_have_the_column():
+    X = np.random.default_rng(0).normal(size=(4000, 3)) @ np.triu(np.ones((3, 3)))
+    X[12:, 2] = np.nan
+    data = mixture_data(X, None, open_device("cpu", 1))
+    model = MaximumLikelihood(Structure.named("full"), Floor(np.full(3, 1e-12)))
+    start = model.maximize(Moments(np.ones(1), np.zeros((1, 3)), np.eye(3)[None]))
+    fit = next(islice(em_steps(hastened(data), model, start), 100, None)).updated
+    (*slopes, level), (squares,), *_ = np.linalg.lstsq(np.column_stack([X[:12, :2], np.ones(12)]), X[:12, 2])
+    covariance = fit.covariances[0]
+    assert_allclose(np.linalg.solve(covariance[:2, :2], covariance[:2, 2]), slopes, rtol=1e-6)
+    assert_allclose(fit.means[0, 2], level + X[:, :2].mean(axis=0) @ slopes, rtol=1e-6)
+    assert_allclose(1 / np.linalg.inv(covariance)[2, 2], squares / 12, rtol=1e-6)

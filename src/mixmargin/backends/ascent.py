@@ -1,9 +1,10 @@
-"""What EM does between its passes, on the host whatever the device, and two short cuts for rows there."""
+"""What EM does between its passes, on the host whatever the device, and short cuts for rows there."""
 
 from mixmargin.backends.cpu.mixture.factors import RESOLUTION, whiten
 from mixmargin.backends.cpu.mixture.gains import has_arrived, may_reach, remaining_gain
 from mixmargin.backends.cpu.mixture.pooled import PooledRows
 from mixmargin.backends.cpu.mixture.rows import Rows
+from mixmargin.backends.cpu.mixture.scarce import ScarceRows
 from mixmargin.backends.cpu.mixture.secants import DEPTH, Secants
 from mixmargin.backends.cpu.mixture.shapes import equalise_shapes, equalise_volumes, rotate_to_common_axes
 from mixmargin.backends.cpu.mixture.small import Averaging, SmallAscent
@@ -18,6 +19,7 @@ __all__ = [
     "equalise_shapes",
     "equalise_volumes",
     "has_arrived",
+    "hastened",
     "may_reach",
     "pooled",
     "remaining_gain",
@@ -28,6 +30,8 @@ __all__ = [
 
 #: From this many columns on, it pays not to sum the covariances of tied components one by one.
 _POOLED_COLUMNS = 5
+#: A column is scarce with values in under this part of the rows.
+_SCARCE = 0.05
 
 
 def pooled(data: MixtureData) -> Expectation:
@@ -35,6 +39,13 @@ def pooled(data: MixtureData) -> Expectation:
     if isinstance(data, Rows) and not data.has_gaps and data.n_columns >= _POOLED_COLUMNS:
         return PooledRows(data)
     return data
+
+
+def hastened(data: MixtureData) -> Expectation | None:
+    """Return an E step that goes further in scarce columns, for free full covariances. None without any."""
+    if isinstance(data, Rows) and data.n_columns > 1 and (scarce := data.scarce_columns(_SCARCE)):
+        return ScarceRows(data, scarce)
+    return None
 
 
 def small_ascent(

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Generic, cast
 
 from mixmargin.backends import MixtureData
-from mixmargin.backends.ascent import pooled, small_ascent
-from mixmargin.backends.moments import Moments
+from mixmargin.backends.ascent import hastened, pooled, small_ascent
+from mixmargin.backends.moments import Expectation, Moments
 from mixmargin.mixture.acceleration import accelerated_steps
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.em import EMStep, Model, P, em_steps
@@ -14,6 +15,9 @@ from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.stopping import Goal, Rule
 from mixmargin.progress import Report, silent
+
+#: After so many steps, a nearly empty column is the likely cause, and gets a few longer ones.
+_CRAWL, _SPURT = 200, 30
 
 
 class Climb(Generic[P]):
@@ -34,8 +38,9 @@ class Climb(Generic[P]):
         self._steps: Iterator[EMStep[P]] = (accelerated_steps if accelerate else em_steps)(
             self._rows, model, start
         )
-        self._small = None
+        self._small, self._may_hasten = None, False
         if accelerate and isinstance(model, MaximumLikelihood) and model.averaging:
+            self._may_hasten = model.full and not (model.pooled or model.floor.ridge)
             moments = Moments(start.weights, start.means, start.covariances)
             self._small = small_ascent(data, model.averaging, moments, start.gaussians)
 
@@ -44,6 +49,9 @@ class Climb(Generic[P]):
         self.converged = bool(self.history) and rule(self.step, self.history)
         while not self.converged and len(self.history) < max_steps:
             if not self._leap(rule, max_steps):
+                is_crawling = self._may_hasten and self.history and len(self.history) % _CRAWL == 0
+                if is_crawling and (rows := hastened(self.data)):
+                    self._steps = self._spurt(rows)
                 self.step = next(self._steps)
                 self.history.append(self.step.objective / self.data.total_weight)
             self.mixture, self.converged = self.step.updated, rule(self.step, self.history)
@@ -65,6 +73,11 @@ class Climb(Generic[P]):
             mixture = self.step.updated if heights else self.mixture
             self._small, self._steps = None, accelerated_steps(self._rows, self.model, mixture)
         return bool(heights)
+
+    def _spurt(self, rows: Expectation) -> Iterator[EMStep[P]]:
+        """Take a few plain steps with another E step, and then go on as before."""
+        yield from islice(em_steps(rows, self.model, self.mixture), _SPURT)
+        yield from accelerated_steps(self._rows, self.model, self.mixture)
 
     def rest(self) -> "Climb[P]":
         """Free the accelerator's history, which is many times the size of the mixture. No step can follow."""

@@ -159,6 +159,16 @@ class Rows:
         """The weighted covariance of complete rows."""
         return self.expected_moments(_flat(self.column_moments()[0]), full=True).covariances[0]
 
+    def scarce_columns(self, part: float) -> dict[int, "Rows"]:
+        """Return the columns that have values, but in under this part of the rows, and those rows."""
+        found = {}
+        for column in range(self.n_columns if self.has_gaps else 0):
+            has = ~np.isnan(self._X[:, column])
+            if 0 < np.count_nonzero(has) < part * self.n_rows:
+                weights = None if self._weights is None else self._weights[has]
+                found[column] = Rows(self._X[has], weights, self._team)
+        return found
+
     def sample(self, size: int) -> tuple[Floats, Floats]:
         """Return at most `size` rows, with weights that make them stand for all."""
         pool = min(self.n_rows, max(_POOL_ROWS, 2 * size))
