@@ -32,7 +32,8 @@ def run(tmp_path, monkeypatch, capsys):
     Path("parts/year=2").mkdir(parents=True)
     TABLE[:0].to_csv("parts/part.1.csv", index=False)
     TABLE[:30].to_csv("parts/part.2.csv.gz", index=False)
-    TABLE[30:80][["kind", "y", "x"]].to_csv("parts/part.10.tsv", index=False, sep="\t", lineterminator="\t\n")
+    reordered = TABLE[30:80][["kind", "y", "x"]].to_csv(index=False, sep="\t", lineterminator="\n")
+    Path("parts/part.10.tsv").write_text(reordered.replace("\n", "\t\n"))
     TABLE[80:].to_parquet("parts/year=2/part.0.parquet", index=False)
     for name in ("_SUCCESS", ".part.2.csv.crc", "notes.txt"):
         Path("parts", name).write_text("not a table")
