@@ -92,6 +92,10 @@ class Gram(ABC):
         """`error_scales`, computed once."""
         return self.error_scales()
 
+    def target_scales(self) -> Floats | None:
+        """Return the same for the targets, if they are known."""
+        return None
+
     def rounded(self) -> "Gram":
         """Return the same matrix in float32, or itself where that would not be both safe and faster."""
         return self

@@ -1,43 +1,35 @@
-"""What the five estimators share: parameters, the course of a fit, and the decision function."""
+"""What the five estimators share: the course of a fit, and the decision function."""
 
 import copy
-import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.backends import Parts, open_device
 from mixmargin.backends.kinds import is_dask, to_host
 from mixmargin.backends.svm import Tables, in_memory, is_shared, open_tables, place_rows, project
-from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
-from mixmargin.parameters import check_choice, check_flag, check_integer, check_real
-from mixmargin.progress import progress_bar
+from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm import user_kernels
-from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, Tolerance, certificate_of
+from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, certificate_of
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
-from mixmargin.svm.expansion import Weigh, expand
+from mixmargin.svm.expansion import Expansion
 from mixmargin.svm.machine import HullsMeet, Machines
+from mixmargin.svm.options import SVMOptions
 from mixmargin.svm.solver import Settings
 from mixmargin.svm.spreading import PartedTrainer, check_collection, on_workers
 from mixmargin.svm.trainer import Trainer
+from mixmargin.svm.user_kernels import is_function
 from mixmargin.validation import check_rows, check_weights
-
-_KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
-_GAP, _LINEAR_GAP = 1e-3, 1e-4
-#: Beyond this the objective's terms could overflow.
-_LARGEST_C = 1e100
 
 
 class TrainingSet(NamedTuple):
@@ -49,21 +41,9 @@ class TrainingSet(NamedTuple):
     weights: Floats
 
 
-class BaseSVM(BaseEstimator):
+class BaseSVM(SVMOptions):
     """The base of the support vector machines. Subclasses pose the duals."""
 
-    kernel: Any
-    degree: int
-    gamma: float | str
-    coef0: float
-    tol: float
-    shrinking: bool
-    cache_size: float | None
-    verbose: bool | int
-    max_iter: int
-    warm_start: bool
-    device: str
-    n_threads: int | None
     n_iter_: Any
     support_vectors_: Matrix
 
@@ -106,50 +86,8 @@ class BaseSVM(BaseEstimator):
         self._warn_unless_converged()
         return self
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. One such as ``kernel__degree`` replaces the kernel, which is immutable."""
-        if isinstance(kernel := params.get("kernel", self.kernel), Kernel):
-            nested = [name for name in params if name.startswith("kernel__")]
-            changes = {name.removeprefix("kernel__"): params.pop(name) for name in nested}
-            params["kernel"] = kernel.with_params(**changes) if changes else kernel
-        return super().set_params(**params)
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
-
-    # The course of a fit
-
-    def _check_parameters(self) -> None:
-        if not callable(self.kernel):
-            check_choice("kernel", self.kernel, _KERNEL_NAMES)
-        if isinstance(self.gamma, str):
-            check_choice("gamma", self.gamma, ("scale", "auto"))
-        else:
-            check_real("gamma", self.gamma, at_least=0)
-        check_integer("degree", self.degree, at_least=0)
-        check_real("coef0", self.coef0)
-        check_real("tol", self.tol, above=0)
-        check_integer("max_iter", self.max_iter, at_least=-1)
-        check_flag("shrinking", self.shrinking)
-        check_flag("warm_start", self.warm_start)
-        if isinstance(C := getattr(self, "C", None), float) and _LARGEST_C < C < math.inf:
-            raise ValueError(f"C must be at most {_LARGEST_C:g} or infinite, got {C:g}")
-        if self.cache_size is not None:
-            check_real("cache_size", self.cache_size, above=0)
-        self._check_device(self.kernel)
-
-    def _check_device(self, kernel: Any) -> None:
-        if self.device == "cuda" and (kernel == "precomputed" or _is_function(kernel)):
-            raise ValueError(
-                "a precomputed kernel or a kernel function has no GPU path; build the kernel from "
-                "mixmargin.kernels, or use device='cpu'"
-            )
 
     def _check_training_set(
         self, X: MatrixLike, y: ArrayLike | None, weights: ArrayLike | None, *, whole: bool = False
@@ -159,12 +97,12 @@ class BaseSVM(BaseEstimator):
             raise TypeError("Sparse precomputed kernels are not supported; pass the matrix as an array")
         if is_dask(X) and not self._takes_matrix:
             X = check_collection(self, X, by_newton=self._is_linear and self._is_conic and not whole)
-        elif is_dask(X) or not (_is_function(self.kernel) or is_shared(X)):
+        elif is_dask(X) or not (is_function(self.kernel) or is_shared(X)):
             X = check_rows(self, X, reset=True, accept_sparse=self.kernel != "precomputed")
         n_rows = user_kernels.count_rows(X)
         targets = self._check_targets(in_memory(y), n_rows)
         checked = check_weights(in_memory(weights), n_rows)
-        table = user_kernels.evaluate(self.kernel, X, X) if _is_function(self.kernel) else X
+        table = user_kernels.evaluate(self.kernel, X, X) if is_function(self.kernel) else X
         if self._takes_matrix:
             user_kernels.check_gram(table)
         return TrainingSet(X, table, targets, np.ones(n_rows) if checked is None else checked)
@@ -181,14 +119,6 @@ class BaseSVM(BaseEstimator):
         return y
 
     @property
-    def _takes_matrix(self) -> bool:
-        return self.kernel == "precomputed" or _is_function(self.kernel)
-
-    @property
-    def _is_linear(self) -> bool:
-        return self.kernel in ("linear", Linear())
-
-    @property
     def _is_hard(self) -> bool:
         return False
 
@@ -196,17 +126,6 @@ class BaseSVM(BaseEstimator):
     def _merges_repeats(self) -> bool:
         """The linear solvers take less time over a repeated row than finding it does."""
         return not self._is_linear
-
-    @contextmanager
-    def _settings(self) -> Iterator[Settings]:
-        tolerance = Tolerance(float(self.tol), _LINEAR_GAP if self._is_linear else _GAP)
-        max_steps = math.inf if self.max_iter == -1 else self.max_iter
-        with (
-            open_device(self.device, self.n_threads) as team,
-            progress_bar(type(self).__name__, shown=self.verbose) as report,
-        ):
-            settings = Settings(tolerance, team, self.cache_size, max_steps, self.shrinking, report=report)
-            yield replace(settings, watch=_follow(report, tolerance.violation)) if self.verbose else settings
 
     @contextmanager
     def _open(self, data: TrainingSet) -> Iterator[tuple[Trainer, Examples]]:
@@ -234,24 +153,6 @@ class BaseSVM(BaseEstimator):
         if self._merges_repeats and not (self._takes_matrix or isinstance(table, Parts)):
             return Examples.merged(table, data.y, data.weights, settings.team)
         return Examples.as_given(table, data.y, data.weights)
-
-    def _resolve_kernel(self, examples: Examples, row_weights: Floats) -> Any:
-        if self._is_linear:
-            return Linear()
-        if callable(self.kernel) or self.kernel == "precomputed":
-            return self.kernel
-        width = examples.X.shape[1]
-        if self.gamma == "scale":
-            with np.errstate(over="ignore", invalid="ignore"):
-                variance = examples.variance(examples.merge(row_weights))
-            gamma = 1 / (width * variance) if variance else 1.0
-            if not 0 < gamma < math.inf:
-                raise ValueError("the variance of X is beyond the range of float64; rescale X")
-        else:
-            gamma = 1 / width if self.gamma == "auto" else float(self.gamma)
-        if self.kernel == "poly":
-            return Polynomial(int(self.degree), gamma, float(self.coef0))
-        return RBF(gamma) if self.kernel == "rbf" else Sigmoid(gamma, float(self.coef0))
 
     def _trainer(self, examples: Examples, tables: Tables, settings: Settings) -> Trainer:
         if self._takes_matrix:
@@ -302,7 +203,7 @@ class BaseSVM(BaseEstimator):
         self.support_ = support.astype(np.int32)
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
-        elif _is_function(self.kernel):
+        elif is_function(self.kernel):
             self.support_vectors_, self._training_rows = _safe_indexing(data.X, support), copy.copy(data.X)
         elif isinstance(data.table, Parts):
             self.support_vectors_ = data.table.select(support)
@@ -333,52 +234,32 @@ class BaseSVM(BaseEstimator):
             stacklevel=3,
         )
 
-    # The decision function
-
-    def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
+    def _decide(
+        self,
+        X: MatrixLike,
+        finish: Callable[[Floats], Any] = lambda values: values,
+        *,
+        signs_only: bool = False,
+    ) -> Any:
         """Apply `finish` to each chunk of the decision values, which have a column per machine."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         kernel = self.kernel_
         self._check_device(kernel)
-        if not _is_function(kernel):
+        if not is_function(kernel):
             X = check_rows(self, X, reset=False, accept_sparse=kernel != "precomputed")
         if kernel == Linear():
             with open_device(self.device, self.n_threads) as team:
                 return finish(project(X, dense(self.coef_), team) + self.intercept_)
 
         vectors, coefficients = self.support_vectors_, dense(self.dual_coef_)
-        if _is_function(kernel):  # It gets all the training rows, as it does from scikit-learn.
+        if is_function(kernel):  # It gets all the training rows, as it does from scikit-learn.
             X = user_kernels.evaluate(kernel, X, self._training_rows)
         if not isinstance(kernel, Kernel):
             X, kernel, vectors = X.take(self.support_, axis=1), None, self.support_
-        elif vectors.shape[1] != X.shape[1]:
+        is_whole = vectors.shape[0] == coefficients.shape[1] == self.n_support_.sum()
+        if not is_whole or (kernel is not None and vectors.shape[1] != X.shape[1]):
             raise ValueError(f"the internal representation of {type(self).__name__} was altered")
-        if not vectors.shape[0] == coefficients.shape[1] == self.n_support_.sum():
-            raise ValueError(f"the internal representation of {type(self).__name__} was altered")
-
-        def use(weigh: Weigh) -> Any:
-            return finish(self._combine(weigh, coefficients) + self.intercept_)
-
+        expansion = Expansion(kernel, vectors, coefficients, self.n_support_, self.intercept_)
         with open_device(self.device, self.n_threads) as team:
-            return np.concatenate(expand(kernel, X, vectors, use, len(self.intercept_), team))
-
-    def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
-        return weigh(slice(None), coefficients[0])[:, None]
-
-
-def _is_function(kernel: Any) -> bool:
-    return callable(kernel) and not isinstance(kernel, Kernel)
-
-
-def _follow(report: Callable[[float | None, str], None], tolerance: float) -> Callable[[float], None]:
-    """Return a watcher that moves the bar by the decades that the violation has fallen."""
-    first, least = 0.0, math.inf
-
-    def watch(violation: float) -> None:
-        nonlocal first, least
-        least = max(min(least, violation), tolerance)
-        first = first or 2 * least
-        report(math.log(first / least) / math.log(first / tolerance), f"KKT violation {violation:.1e}")
-
-    return watch
+            return np.concatenate(expansion.apply(finish, X, team, signs_only=signs_only))

@@ -23,7 +23,6 @@ from mixmargin.rowwise import row_by_row
 from mixmargin.svm import one_vs_one
 from mixmargin.svm.base import BaseSVM, TrainingSet
 from mixmargin.svm.examples import Examples
-from mixmargin.svm.expansion import Weigh
 from mixmargin.svm.margins import MarginReport, margin_status
 from mixmargin.svm.one_vs_one import Pair, pairs_of
 from mixmargin.svm.pair_training import Labelled, PairFits, PairTraining, Penalty, run_tasks
@@ -73,15 +72,17 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
+        is_calibrated = bool(self.probability and len(self.probA_))
+
         def choose(values: Floats) -> Integers:
-            if self.probability and len(self.probA_):
+            if is_calibrated:
                 return self._probabilities(values).argmax(axis=1)
             if n_classes == 2:
                 return (values[:, 0] >= 0).astype(np.intp)
             rank = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
             return rank(values, n_classes).argmax(axis=1)
 
-        return self.classes_.take(self._decide(X, choose))
+        return self.classes_.take(self._decide(X, choose, signs_only=not (is_calibrated or self.break_ties)))
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the rows that `predict` gets right."""
@@ -264,11 +265,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return len(self.classes_)
-
-    def _combine(self, weigh: Weigh, coefficients: Floats) -> Floats:
-        if len(self.classes_) == 2:
-            return super()._combine(weigh, coefficients)
-        return one_vs_one.pair_values(weigh, self.n_support_, coefficients)
 
     def _probabilities(self, values: Floats) -> Floats:
         n_classes, present = len(self.classes_), np.flatnonzero(self.n_support_)

@@ -1,67 +1,123 @@
-"""A fitted model's kernel expansion, sum_j coefficient_j k(x, z_j), on new rows."""
+"""A fitted model's decision values, sum_j coefficient_j k(x, z_j) + intercept, on new rows."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from mixmargin.arrays import Floats, Matrix, dense
+from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends import Team
 from mixmargin.backends.svm import Gram, open_tables, spans
 from mixmargin.kernels import Kernel
+from mixmargin.svm.one_vs_one import Weigh, pair_values
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
 _FEW_ROWS, _LITTLE_WORK = 2, 100_000
-#: A chunk holds at most these many rows and decision values.
-_CHUNK_ROWS, _CHUNK_VALUES = 2048, 1 << 19
+#: A chunk holds at most these many rows and decision values, and at least so many rows.
+_CHUNK_ROWS, _CHUNK_VALUES, _LEAST_ROWS = 2048, 1 << 19, 64
+#: Chunks come in multiples of this, so that threads end together.
+_CHUNKS_ABREAST = 4
 #: On a GPU it holds at most this many decision values, and entries of the rows.
 _CARD_VALUES = 1 << 26
 #: Coefficients that sum to more than this magnify a kernel value's rounding until it shows.
 _HEAVY = 1e8
+#: Signs come from float32 for at least so many rows, if the coefficients sum to no less than this.
+_ROUNDED_ROWS, _LIGHT = 200, 1e-12
+#: The roundings that a term suffers outside its dot product: in the profile, and in the sums that it joins.
+_ROUNDINGS = 16
 
 
-class Weigh(Protocol):
-    """Returns K[:, segment] @ coefficients for the rows at hand, given one column or several."""
+class Expansion(NamedTuple):
+    """A model's machines in the layout of `mixmargin.svm.one_vs_one`. Without a kernel, rows are already K."""
 
-    def __call__(self, segment: slice, coefficients: Floats) -> Floats:
-        """Weigh a segment of the support vectors."""
+    kernel: Kernel | None
+    vectors: Matrix
+    dual_coef: Floats
+    n_support: Integers
+    intercepts: Floats
+
+    def apply(
+        self, finish: Callable[[Floats], Any], X: Matrix, team: Team, *, signs_only: bool
+    ) -> Sequence[Any]:
+        """Return what `finish` makes of each chunk's values, which have a column per machine.
+
+        With `signs_only`, values may be as rough as leaves their signs right.
+        """
+        kernel, Z = self.kernel, self.vectors
+        n_rows, n_support = X.shape[0], Z.shape[0]
+        is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
+        if kernel is None or n_support == 0 or (is_slight and not (sparse.issparse(Z) or team.has_card)):
+            K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
+            return [
+                finish(
+                    self._sum(lambda segment, coefficients: K[:, segment] @ coefficients) + self.intercepts
+                )
+            ]
+
+        tables = open_tables(Z, team)
+        among = tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
+        errors = self._errors(among) if signs_only and n_rows >= _ROUNDED_ROWS and not team.has_card else None
+
+        def task(chunk: slice) -> Any:
+            gram, targets = tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start)
+            return finish(
+                self._values(gram, targets) if errors is None else self._signs(gram, targets, errors)
+            )
+
+        n_values = len(self.intercepts)
+        if team.has_card:
+            return [task(chunk) for chunk in spans(n_rows, max(1, _CARD_VALUES // max(n_values, X.shape[1])))]
+        most = max(_LEAST_ROWS, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values))
+        n_chunks = (
+            1
+            if n_rows <= most // _CHUNKS_ABREAST
+            else _CHUNKS_ABREAST * -(-n_rows // (most * _CHUNKS_ABREAST))
+        )
+        return team.map(task, spans(n_rows, -(-n_rows // n_chunks)))
+
+    def _sum(self, weigh: Weigh, dual_coef: Floats | None = None) -> Floats:
+        dual_coef = self.dual_coef if dual_coef is None else dual_coef
+        if len(self.intercepts) == 1:
+            return weigh(slice(None), dual_coef[0])[:, None]
+        return pair_values(weigh, self.n_support, dual_coef)
+
+    def _values(self, gram: Gram, targets: Integers) -> Floats:
+        return self._sum(partial(_weigh, gram, targets, np.arange(self.vectors.shape[0]))) + self.intercepts
+
+    def _errors(self, among: Gram) -> Floats | None:
+        """Return how far float32 could move each machine's value, per unit of the row's error scale.
+
+        Each kernel value is taken at its worst, with every rounding of its dot product one way. Those of
+        different support vectors are taken as independent. The rest is as in `term_sizes`.
+        """
+        rough, terms = among.rounded(), np.abs(self.dual_coef) * among.scales
+        if rough is among or rough.target_scales() is None or not _LIGHT < terms.sum(axis=1).max() < _HEAVY:
+            return None
+        totals, squares = (
+            self._sum(lambda _, columns: columns.sum(axis=0)[None], one) for one in (terms, terms**2)
+        )
+        return rough.epsilon * (
+            among.cost / 2 * np.sqrt(squares) + _ROUNDINGS * np.sqrt(totals * np.sqrt(squares))
+        )
+
+    def _signs(self, gram: Gram, targets: Integers, errors: Floats) -> Floats:
+        rough = gram.rounded()
+        if rough is gram or (scales := rough.target_scales()) is None:
+            return self._values(gram, targets)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._values(rough, targets)
+            is_sure = (np.abs(values) > scales[:, None] * errors).all(axis=1) & np.isfinite(
+                values.sum(axis=1)
+            )
+        if not is_sure.all():
+            values[~is_sure] = self._values(gram, targets[~is_sure])
+        return values
 
 
-def expand(
-    kernel: Kernel | None, X: Matrix, Z: Matrix, use: Callable[[Weigh], Any], n_values: int, team: Team
-) -> Sequence[Any]:
-    """Call `use` for each chunk of the rows X, and return what it gives. It makes `n_values` per row.
-
-    Z holds the support vectors. Where `kernel` is None, X is already the matrix K.
-    """
-    n_rows, n_support = X.shape[0], Z.shape[0]
-    is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
-
-    def at_once(values: Floats) -> list[Any]:
-        return [use(lambda segment, coefficients: values[:, segment] @ coefficients)]
-
-    if kernel is None:
-        return at_once(X)
-    if n_support == 0:
-        return at_once(np.empty((n_rows, 0)))
-    if is_slight and not (sparse.issparse(Z) or team.has_card):
-        return at_once(kernel(dense(X), Z))
-
-    tables = open_tables(Z, team)
-    tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
-    sources = np.arange(n_support)
-
-    def task(chunk: slice) -> Any:
-        gram, targets = tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start)
-        return use(lambda segment, coefficients: _weigh(gram, targets, sources[segment], coefficients))
-
-    if team.has_card:
-        return [task(chunk) for chunk in spans(n_rows, max(1, _CARD_VALUES // max(n_values, X.shape[1])))]
-    return team.map(task, spans(n_rows, max(64, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values))))
-
-
-def _weigh(gram: Gram, targets: Any, sources: Any, coefficients: Floats) -> Floats:
+def _weigh(gram: Gram, targets: Integers, sources: Integers, segment: slice, coefficients: Floats) -> Floats:
     if np.abs(coefficients).sum(axis=0).max() > _HEAVY:
         gram = gram.sharpened()
-    return (gram.multiply if coefficients.ndim == 1 else gram.multiply_many)(targets, sources, coefficients)
+    multiply = gram.multiply if coefficients.ndim == 1 else gram.multiply_many
+    return multiply(targets, sources[segment], coefficients)

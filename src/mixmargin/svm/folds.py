@@ -74,10 +74,16 @@ class _StandIn(SVC):
             return getattr(self._fitted, name)
         raise AttributeError(name)
 
-    def _decide(self, X: MatrixLike, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
+    def _decide(
+        self,
+        X: MatrixLike,
+        finish: Callable[[Floats], Any] = lambda values: values,
+        *,
+        signs_only: bool = False,
+    ) -> Any:
         if self._known is not None and X is self._known[0]:
             return finish(self._known[1])
-        return self._fitted._decide(X, finish)
+        return self._fitted._decide(X, finish, signs_only=signs_only)
 
 
 class Folds:

@@ -84,7 +84,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     @row_by_row
     def predict(self, X: MatrixLike) -> Integers:
         """Return -1 for an outlier and +1 for any other row."""
-        return np.where(self._decide(X)[:, 0] >= 0, 1, -1)
+        return np.where(self._decide(X, signs_only=True)[:, 0] >= 0, 1, -1)
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
         return np.zeros(n_rows)

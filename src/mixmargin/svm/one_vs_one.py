@@ -7,14 +7,16 @@ the sign, so that a positive value favours the second.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.svm.expansion import Weigh
+
+#: Returns K[:, segment] @ coefficients for the rows at hand, given one column of coefficients or several.
+Weigh: TypeAlias = Callable[[slice, Floats], Floats]
 
 
 class Pair(NamedTuple):

@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dpotrf
 
 from mixmargin.arrays import Floats, MatrixLike, dense
 from mixmargin.backends import require_memory
+from mixmargin.kernels import Kernel
 from mixmargin.kernels.check import first_asymmetry
 from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, OPTIMUM_IF_PSD
 
@@ -15,6 +16,11 @@ from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, OPTIMUM_IF_PSD
 _TESTED_ROWS, _TESTED_ROWS_HARD = 600, 4000
 #: Negative eigenvalues down to this share of the trace are what float32 rounding can leave.
 _ROUNDING = 1e-7
+
+
+def is_function(kernel: Any) -> bool:
+    """Tell whether a kernel is a plain function of two tables."""
+    return callable(kernel) and not isinstance(kernel, Kernel)
 
 
 def count_rows(X: MatrixLike) -> int:

@@ -72,6 +72,10 @@ class TiledGram(Gram):
         """Return the formula's."""
         return self._formula.error_scales(self._tables[1].squared_norms)
 
+    def target_scales(self) -> Floats:
+        """Return the formula's."""
+        return self._formula.error_scales(self._tables[0].squared_norms)
+
     def rounded(self) -> Gram:
         """Go to float32 unless it would overflow, underflow or cancel."""
         too_far = isinstance(self._kernel, RBF) and self._kernel.gamma * self._largest_norm > _FLOAT32_REACH
