@@ -14,6 +14,8 @@ from benchmarks.harness import OURS, Bench, at_least, close, peer
 
 PEER_CACHE_MB = 2000
 PREDICTED_ROWS = 10_000
+#: LIBSVM takes up to a minute on these, far longer than oneDAL, and runs only in its absence.
+SLOW_FOR_LIBSVM = ("codrna", "a9a, dense", "covtype, 40,000", "Fashion-MNIST, 0 against 6")
 
 
 class Case(NamedTuple):
@@ -90,7 +92,7 @@ def _problems(bench: Bench, prefix: str) -> Iterator[tuple[str, Any, Any, dict[s
 
 
 def run(bench: Bench) -> None:
-    """Time fits, then predictions, then small jobs."""
+    """Time fits, then predictions, then single rows."""
     onedal = peer("sklearnex.svm")
     against = ["scikit-learn", "sklearnex"]
     with bench.table("RBF SVC fit", against=against, answer="Dual objective", check=at_least(1e-5)) as table:
@@ -98,7 +100,7 @@ def run(bench: Bench) -> None:
             theirs = {**options, "cache_size": PEER_CACHE_MB}
             jobs = {
                 OURS: partial(mm.SVC(**options).fit, X, y),
-                "scikit-learn": partial(libsvm.SVC(**theirs).fit, X, y),
+                "scikit-learn": None if onedal and name in SLOW_FOR_LIBSVM else partial(libsvm.SVC(**theirs).fit, X, y),
                 "sklearnex": onedal and partial(onedal.SVC(**theirs).fit, X, y),
                 "sklearnex, float32": onedal and partial(onedal.SVC(**theirs).fit, X.astype(np.float32), y),
             }
@@ -113,16 +115,9 @@ def run(bench: Bench) -> None:
             jobs = {who: partial(model.fit(X, y).predict, rows) for who, model in models.items()}
             table.compare(name, jobs, lambda predicted, labels=labels: float(np.mean(predicted == labels)))
 
-    with bench.table(
-        "Small SVC jobs", against=["scikit-learn"], answer="Accuracy", check=close(1e-9)
-    ) as table:
+    with bench.table("One-row SVC predict", against=["scikit-learn"], answer="Accuracy", check=close(1e-9)) as table:
         X, y, _ = bench.data.load("classes 200x10")
-        for kernel in ("rbf", "linear"):
+        for kernel in ("rbf", "linear") if bench.wants("one row") else ():
             models = {OURS: mm.SVC(kernel=kernel), "scikit-learn": libsvm.SVC(kernel=kernel)}
-            if bench.wants("small"):
-                fits = {who: partial(model.fit, X, y) for who, model in models.items()}
-                table.compare(f"200-row fit, {kernel}", fits, lambda model: model.score(X, y))
-                predictions = {who: partial(model.predict, X[:1]) for who, model in models.items()}
-                table.compare(
-                    f"one-row predict, {kernel}", predictions, lambda label: float(label[0] == y[0])
-                )
+            predictions = {who: partial(model.fit(X, y).predict, X[:1]) for who, model in models.items()}
+            table.compare(kernel, predictions, lambda label: float(label[0] == y[0]))

@@ -1,4 +1,4 @@
-"""Every SVM estimator and method beside the faster peer, small and large, on data that nothing was tuned to."""
+"""Every SVM estimator and method beside the faster peer, small and large, on data not tuned to."""
 
 import warnings
 from collections.abc import Callable
@@ -92,6 +92,7 @@ def _quality(model: Any, X: Any, y: Any = None, _: Any = None) -> float:
 def run(bench: Bench) -> None:
     """Time each case's fit and one of its methods, on the training rows."""
     warnings.filterwarnings("ignore", "The `probability` parameter", FutureWarning)
+    warnings.filterwarnings("ignore", "random_state does not influence oneDAL", RuntimeWarning)
     modules = {"scikit-learn": svm, "sklearnex": peer("sklearnex.svm")}
     cases = [(f"{name}, {n:,} rows", case, n) for n in SIZES for name, case in CASES.items()]
     for name, load in CLASSICS.items():

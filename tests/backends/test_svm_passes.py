@@ -80,7 +80,7 @@ def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
     elif solver == "interior point":
         beta[:2] += 0.1 * targets[:2] * (n_groups == 1)  # It takes its scale from the start.
         scores[:] = targets - K @ beta
-        beta[:], _ = passes.interior_point(K, np.arange(len(K)), variables, 1e-6, lambda: None)
+        beta[:], _ = passes.interior_point(K, np.arange(len(K)), variables, 1e-6, Team(1))
     else:
         block = padded.astype(np.float32 if "32" in solver else np.float64)
         while passes.smo(block, variables, 0.02, 1e-7, 10 * len(block)):

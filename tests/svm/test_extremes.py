@@ -119,3 +119,14 @@ def test_a_subclass_is_taken_at_its_word():
 def test_a_tiny_cache_still_reaches_the_optimum_at_a_huge_c():
     X, y = two_clouds(1500, 2, 1.5)
     assert judge(SVC(C=1e5, cache_size=1).fit(X, y), X, y, 1e5).violation <= 1e-3
+
+
+def test_a_huge_c_on_rows_that_each_have_three_targets_ends_with_proof():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 3)).repeat(3, axis=0)
+    y = X[:, 0] + random.normal(size=len(X))
+    model = SVR(C=1e7).fit(X, y)
+    assert model.certificate_.converged
+    # With so little regularisation each row's loss is least: within epsilon of its median target.
+    misses = np.abs(model.predict(X[::3]) - np.median(y.reshape(-1, 3), axis=1))
+    assert np.median(misses) <= model.epsilon + 2e-3

@@ -101,4 +101,6 @@ def test_labels_a_hair_from_the_boundary_are_those_of_float64(model, width):
         middle = (inner + outer) / 2
         is_inside = model.decision_function(middle)[:, None] > 0
         inner, outer = np.where(is_inside, middle, inner), np.where(is_inside, outer, middle)
-    assert_array_equal(model.predict(np.r_[inner, outer]) > 0, np.arange(300) < 150)
+    assert_array_equal(
+        model.predict(np.tile(np.r_[inner, outer], (60, 1))) > 0, np.tile(np.arange(300) < 150, 60)
+    )

@@ -3,7 +3,6 @@
 from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
 from mixmargin.backends.cpu.svm.gap import GapTerms, find_doubtful, gap_terms, settle, term_sizes
-from mixmargin.backends.cpu.svm.grams import StoredGram
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
 from mixmargin.backends.cpu.svm.interior import interior_point
 from mixmargin.backends.cpu.svm.pivoting import pivot
@@ -11,6 +10,7 @@ from mixmargin.backends.cpu.svm.proximal import Clipping
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
 from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo
 from mixmargin.backends.cpu.svm.stacks import HeldStack
+from mixmargin.backends.cpu.svm.stored import StoredGram
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
 from mixmargin.backends.gram import Gram, Lists, ResidentGram, Tables

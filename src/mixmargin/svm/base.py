@@ -16,7 +16,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.backends import Parts, open_device
 from mixmargin.backends.kinds import is_dask, to_host
-from mixmargin.backends.svm import Tables, in_memory, is_shared, open_tables, place_rows, project
+from mixmargin.backends.svm import (
+    Gram,
+    StoredGram,
+    Tables,
+    in_memory,
+    is_shared,
+    open_tables,
+    place_rows,
+    project,
+)
 from mixmargin.kernels import Kernel, Linear
 from mixmargin.svm import user_kernels
 from mixmargin.svm.certificate import KKT_POINT, OPTIMUM, certificate_of
@@ -104,7 +113,7 @@ class BaseSVM(SVMOptions):
         checked = check_weights(in_memory(weights), n_rows)
         table = user_kernels.evaluate(self.kernel, X, X) if is_function(self.kernel) else X
         if self._takes_matrix:
-            user_kernels.check_gram(table)
+            user_kernels.check_square(table)
         return TrainingSet(X, table, targets, np.ones(n_rows) if checked is None else checked)
 
     def _check_targets(self, y: Any, n_rows: int) -> Any:
@@ -155,13 +164,18 @@ class BaseSVM(SVMOptions):
         return Examples.as_given(table, data.y, data.weights)
 
     def _trainer(self, examples: Examples, tables: Tables, settings: Settings) -> Trainer:
+        kernel: Kernel | Gram
         if self._takes_matrix:
-            kernel, claim = None, user_kernels.claim_for(examples.X, hard=self._is_hard)
+            stored = StoredGram(examples.X, settings.team)
+            if not stored.is_symmetric:
+                user_kernels.check_symmetric(examples.X)
+            kernel, claim = stored, user_kernels.claim_for(examples.X, hard=self._is_hard)
         else:
             kernel, claim = self.kernel_, OPTIMUM if self.kernel_.is_psd else KKT_POINT
         if self._is_hard and claim == KKT_POINT:
+            culprit = "this kernel matrix" if self._takes_matrix else kernel
             raise ValueError(
-                f"C=inf needs a positive semidefinite kernel, and {kernel or 'this kernel matrix'} is "
+                f"C=inf needs a positive semidefinite kernel, and {culprit} is "
                 "indefinite: the hard-margin dual may then be unbounded; use a finite C"
             )
         trainer = Trainer(examples.X, tables, kernel, claim, settings)

@@ -6,8 +6,8 @@ bound are set aside, and brought up to date in one product when the others are d
 
 Blocks are solved by SMO, which is fast until the problem is ill-conditioned: huge C, or a kernel of
 low rank. Once SMO has stalled, an exact active-set solver is tried whenever SMO has spent as much
-work as that will cost, and goes on for as long as it gains more per unit of work. When that in turn has
-cost half as much as an interior-point solve of all the variables at hand would, one is done.
+work as that will cost, and goes on for as long as it gains more per unit of work. When the two would
+have cost a quarter as much as an interior-point solve of all the variables at hand, one is done.
 """
 
 import math
@@ -72,7 +72,7 @@ class Descent:
             settings.cache_bytes(16 * min(MAX_WHOLE_BLOCK, len(dual.rows)) ** 2) // 16
         )
         self._n_support, self._credit = int(np.count_nonzero(dual.start)), 0.0
-        self._pause = self._smo_rate = self._exact_rate = self._pivot_work = 0.0
+        self._pause = self._smo_rate = self._exact_rate = self._stalled_work = 0.0
 
     @property
     def is_spent(self) -> bool:
@@ -92,16 +92,12 @@ class Descent:
         """Bring the variables in `block` to their optimum, with the others held."""
         part, values = variables.take(block), padded_block(self.gram, rows[block])
         checkpoint = self._settings.team.checkpoint
-        # Stop about when an interior-point solve would have been cheaper.
-        affordable = max(2 * MIN_ENTRANTS, _INTERIOR_WORK * len(block) // _PIVOT_WORK // 6)
-        steps, entries = passes.pivot(
-            values, *part, goal, min(affordable, self._steps_for(len(block))), checkpoint
-        )
+        steps, entries = passes.pivot(values, *part, goal, self._pivots_for(len(block)), checkpoint)
         self.steps += steps
         n_moved, _, gain = self._accept(rows, variables, block, part.coefficients)
         kernel_values = len(block) ** 2 + len(rows) * n_moved
         work = _ROUND_WORK + _PIVOT_WORK * entries + 2 * self.gram.cost * kernel_values
-        self._exact_rate, self._pivot_work = gain / work, self._pivot_work + work
+        self._exact_rate, self._stalled_work = gain / work, self._stalled_work + work
         self._credit = min(0.0, self._credit - work) if self._exact_rate < self._smo_rate else 0.0
 
     def product(self, gram: Gram, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
@@ -191,6 +187,11 @@ class Descent:
     def _steps_for(self, block_size: int) -> int:
         return int(min(STEPS_PER_VARIABLE * block_size, self._settings.max_steps - self.steps))
 
+    def _pivots_for(self, block_size: int) -> int:
+        """Stop about when an interior-point solve would have been cheaper."""
+        affordable = max(2 * MIN_ENTRANTS, _INTERIOR_WORK * block_size // _PIVOT_WORK // 6)
+        return min(affordable, self._steps_for(block_size))
+
     def _accept(
         self, rows: Integers, variables: Variables, block: Integers, coefficients: Floats
     ) -> tuple[int, Integers, float]:
@@ -209,19 +210,21 @@ class Descent:
 
     def _charge(self, work: float) -> None:
         if self.steps > self._patience * self._n_support:
-            self._credit += work
+            self._credit, self._stalled_work = self._credit + work, self._stalled_work + work
 
     def _try_exact_round(self, rows: Integers, variables: Variables, seen: Survey, goal: float) -> bool:
         """Do an exact round if it is doing better than SMO, or SMO has earned it another try."""
         size = min(len(rows), seen.n_free + max(MIN_ENTRANTS, seen.n_free // 4))
         likely_work = _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
         is_due = self._credit > likely_work or self._exact_rate > max(self._smo_rate, 0)
-        if not (is_due and self._can_hold(size)):
+        pivot_work = _PIVOT_WORK * self._pivots_for(size) * seen.n_free * (size + 2 * seen.n_free)
+        lines = self._interior_lines(rows, pivot_work) if self._credit > 0 or is_due else None
+        if lines is None and not (is_due and self._can_hold(size)):
             return False
         if self.gram.dtype is not np.float64:
             self.needs_float64, self._pause = True, 0
-        elif self._try_interior_point(rows, variables, goal):
-            self._pause = 0  # The coefficients may have grown past what rounding allows.
+        elif lines is not None:
+            self._interior_round(rows, variables, lines, goal)
         elif size == len(rows):
             self.solve_exactly(rows, variables, np.arange(size), goal / 2)
         else:
@@ -229,19 +232,26 @@ class Descent:
             self.solve_exactly(rows, variables, block, goal / 2)
         return True
 
-    def _try_interior_point(self, rows: Integers, variables: Variables, goal: float) -> bool:
-        """Solve for all the variables at hand, if pivoting has cost half as much as that will."""
-        is_new = run_starts(rows)
-        n_rows = int(np.count_nonzero(is_new))
-        half_the_work = _INTERIOR_WORK * n_rows**3 / 2
-        if not (self._pivot_work > half_the_work and self._can_hold(n_rows)):
-            return False
-        values, checkpoint = self.gram.block(rows[is_new], rows[is_new]), self._settings.team.checkpoint
-        found, steps = passes.interior_point(values, is_new.cumsum() - 1, variables, goal, checkpoint)
+    def _interior_lines(self, rows: Integers, pivot_work: float) -> Integers | None:
+        """Return each variable's line of an interior-point solve's matrix, if such a solve is due."""
+        # The next pivots count too, but for no more than what has been spent, since they may end early.
+        spent = self._stalled_work + min(pivot_work, 4 * self._stalled_work)
+        if not spent > _INTERIOR_WORK * (len(rows) / 2) ** 3 / 4:
+            return None
+        # Two variables of one row share a line. A row that has several targets needs a line for each.
+        positions = np.arange(len(rows))
+        lines = ((positions - np.maximum.accumulate(positions * run_starts(rows))) % 2 == 0).cumsum() - 1
+        side = int(lines[-1]) + 1
+        return lines if spent > _INTERIOR_WORK * side**3 / 4 and self._can_hold(side) else None
+
+    def _interior_round(self, rows: Integers, variables: Variables, lines: Integers, goal: float) -> None:
+        distinct = rows[run_starts(lines)]
+        values = self.gram.block(distinct, distinct)
+        found, steps = passes.interior_point(values, lines, variables, goal, self._settings.team)
         self._accept(rows, variables, np.arange(len(rows)), found)
         self.steps = int(min(self.steps + steps, self._settings.max_steps))
-        self._pivot_work, self._exact_rate = -half_the_work, math.inf
-        return True
+        self._stalled_work, self._exact_rate = -_INTERIOR_WORK * len(distinct) ** 3, math.inf
+        self._pause = 0  # The coefficients may have grown past what rounding allows.
 
     def _can_hold(self, side: int) -> bool:
         always, never_above = EXACT_BLOCK_LIMITS

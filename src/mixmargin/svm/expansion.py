@@ -1,7 +1,6 @@
 """A fitted model's decision values, sum_j coefficient_j k(x, z_j) + intercept, on new rows."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends import Team
-from mixmargin.backends.svm import Gram, open_tables, spans
+from mixmargin.backends.svm import Gram, ResidentGram, open_tables, spans
 from mixmargin.kernels import Kernel
 from mixmargin.svm.one_vs_one import Weigh, pair_values
 
@@ -23,14 +22,20 @@ _CHUNKS_ABREAST = 4
 _CARD_VALUES = 1 << 26
 #: Coefficients that sum to more than this magnify a kernel value's rounding until it shows.
 _HEAVY = 1e8
-#: Signs come from float32 for at least so many rows, if the coefficients sum to no less than this.
+#: Fewer multiply-adds than this are not worth threads, or float32.
+_SHARED_WORK = 2e7
+#: Signs come from float32 for at least so many rows, and coefficients of at least this sum.
 _ROUNDED_ROWS, _LIGHT = 200, 1e-12
+#: Assembling and checking a machine's value, counted in multiply-adds.
+_VALUE_COST = 200
+#: Classes share one block of K if they have fewer support vectors than this, on average and in all.
+_SHORT_SEGMENT, _NARROW_BLOCK = 64, 4096
 #: The roundings that a term suffers outside its dot product: in the profile, and in the sums that it joins.
 _ROUNDINGS = 16
 
 
 class Expansion(NamedTuple):
-    """A model's machines in the layout of `mixmargin.svm.one_vs_one`. Without a kernel, rows are already K."""
+    """A model's machines in the layout of `mixmargin.svm.one_vs_one`. Without a kernel, rows are K."""
 
     kernel: Kernel | None
     vectors: Matrix
@@ -50,31 +55,25 @@ class Expansion(NamedTuple):
         is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
         if kernel is None or n_support == 0 or (is_slight and not (sparse.issparse(Z) or team.has_card)):
             K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
-            return [
-                finish(
-                    self._sum(lambda segment, coefficients: K[:, segment] @ coefficients) + self.intercepts
-                )
-            ]
+            return [finish(self._from_block(K))]
 
         tables = open_tables(Z, team)
         among = tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
-        errors = self._errors(among) if signs_only and n_rows >= _ROUNDED_ROWS and not team.has_card else None
+        n_values, per_row = len(self.intercepts), n_support * among.cost
+        is_long = n_rows * per_row > _SHARED_WORK and not team.has_card
+        may_round = signs_only and is_long and n_rows >= _ROUNDED_ROWS and per_row > _VALUE_COST * n_values
+        errors = self._errors(among) if may_round else None
 
         def task(chunk: slice) -> Any:
             gram, targets = tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start)
-            return finish(
-                self._values(gram, targets) if errors is None else self._signs(gram, targets, errors)
-            )
+            if errors is not None:
+                return finish(self._signs(gram, targets, errors))
+            return finish(self._values(gram, targets))
 
-        n_values = len(self.intercepts)
         if team.has_card:
             return [task(chunk) for chunk in spans(n_rows, max(1, _CARD_VALUES // max(n_values, X.shape[1])))]
-        most = max(_LEAST_ROWS, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values))
-        n_chunks = (
-            1
-            if n_rows <= most // _CHUNKS_ABREAST
-            else _CHUNKS_ABREAST * -(-n_rows // (most * _CHUNKS_ABREAST))
-        )
+        n_chunks = -(-n_rows // max(_LEAST_ROWS, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values)))
+        n_chunks += -n_chunks % _CHUNKS_ABREAST if is_long and n_rows >= _ROUNDED_ROWS else 0
         return team.map(task, spans(n_rows, -(-n_rows // n_chunks)))
 
     def _sum(self, weigh: Weigh, dual_coef: Floats | None = None) -> Floats:
@@ -84,7 +83,19 @@ class Expansion(NamedTuple):
         return pair_values(weigh, self.n_support, dual_coef)
 
     def _values(self, gram: Gram, targets: Integers) -> Floats:
-        return self._sum(partial(_weigh, gram, targets, np.arange(self.vectors.shape[0]))) + self.intercepts
+        sources, is_single = np.arange(self.vectors.shape[0]), len(self.intercepts) == 1
+        if np.abs(self.dual_coef).sum(axis=1).max() > _HEAVY:
+            gram = gram.sharpened()
+        is_short = len(sources) < min(_SHORT_SEGMENT * len(self.n_support), _NARROW_BLOCK)
+        if is_short and not (is_single or isinstance(gram, ResidentGram)):
+            return self._from_block(gram.block(targets, sources))
+        multiply = gram.multiply if is_single else gram.multiply_many
+        return (
+            self._sum(lambda segment, columns: multiply(targets, sources[segment], columns)) + self.intercepts
+        )
+
+    def _from_block(self, K: Floats) -> Floats:
+        return self._sum(lambda segment, columns: K[:, segment] @ columns) + self.intercepts
 
     def _errors(self, among: Gram) -> Floats | None:
         """Return how far float32 could move each machine's value, per unit of the row's error scale.
@@ -114,10 +125,3 @@ class Expansion(NamedTuple):
         if not is_sure.all():
             values[~is_sure] = self._values(gram, targets[~is_sure])
         return values
-
-
-def _weigh(gram: Gram, targets: Integers, sources: Integers, segment: slice, coefficients: Floats) -> Floats:
-    if np.abs(coefficients).sum(axis=0).max() > _HEAVY:
-        gram = gram.sharpened()
-    multiply = gram.multiply if coefficients.ndim == 1 else gram.multiply_many
-    return multiply(targets, sources[segment], coefficients)

@@ -116,7 +116,7 @@ def _alone(
             else replace(dual, start=start[kept], start_scores=known)
         )
     try:
-        machine.put(0, kept, trainer.train(dual))
+        machine.put(0, kept, trainer.train_alone(dual))
     except HullsMeet:
         machine.intercepts[0] = np.nan
     return machine

@@ -3,13 +3,11 @@
 import inspect
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
@@ -18,12 +16,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mixmargin.arrays import Floats, Integers, MatrixLike
+from mixmargin.arrays import Floats, MatrixLike
 from mixmargin.backends.kinds import is_dask
 from mixmargin.backends.svm import in_memory, is_shared
 from mixmargin.parameters import check_real
 from mixmargin.svm.base import TrainingSet
 from mixmargin.svm.classifiers import SVC
+from mixmargin.svm.cv_results import measure, tabulate
 from mixmargin.svm.folds import Folds
 from mixmargin.svm.grid import Grid, around
 
@@ -142,11 +141,11 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             while True:
                 candidates = grid.candidates()
                 new = [one for one in candidates if tuple(one.values()) not in measured]
-                for one, values in zip(new, _measure(folds, new, scorer, tests, failures), strict=True):
+                for one, values in zip(new, measure(folds, new, scorer, tests, failures), strict=True):
                     measured[tuple(one.values())] = values
                 if len(failures) == len(measured) * len(splits):
                     raise failures[0]
-                results = _tabulate(candidates, [measured[tuple(one.values())] for one in candidates])
+                results = tabulate(candidates, [measured[tuple(one.values())] for one in candidates])
                 best = grid.best(results[f"mean_test_{decider}"])
                 if not grid.grow(candidates[best]):
                     break
@@ -261,42 +260,3 @@ def _values(name: str, given: Any) -> list[Any]:
     if not values:
         raise ValueError(f"{name} is empty; give at least one value, or None for a grid that suits the data")
     return values
-
-
-def _measure(
-    folds: Folds,
-    candidates: list[dict[str, Any]],
-    scorer: Callable[..., dict[str, float]],
-    tests: list[Any],
-    failures: list[Exception],
-) -> list[dict[str, Floats]]:
-    """Return each candidate's scores and times, an entry per fold. A trial that fails scores NaN."""
-    measured: list[dict[str, Floats]] = [defaultdict(lambda: np.full(len(tests), np.nan)) for _ in candidates]
-    for trial in folds.try_out(candidates):
-        began, scores = time.perf_counter(), {}
-        try:
-            scores = {
-                f"test_{name}": score for name, score in scorer(trial.model, *tests[trial.fold]).items()
-            }
-        except (ValueError, ZeroDivisionError) as failure:
-            failures.append(failure)
-        times = {"fit_time": trial.seconds, "score_time": time.perf_counter() - began}
-        for name, value in (times | scores).items():
-            measured[trial.candidate][name][trial.fold] = value
-    return measured
-
-
-def _tabulate(candidates: list[dict[str, Any]], measured: list[dict[str, Floats]]) -> dict[str, Any]:
-    results: dict[str, Any] = {"params": candidates}
-    for name in candidates[0]:
-        values = [candidate[name] for candidate in candidates]
-        has_words = any(isinstance(value, str) for value in values)
-        results[f"param_{name}"] = np.ma.masked_array(values, mask=False, dtype=object if has_words else None)
-    for name in dict.fromkeys(name for values in measured for name in values):
-        table = np.array([values[name] for values in measured])
-        results[f"mean_{name}"], results[f"std_{name}"] = table.mean(axis=1), table.std(axis=1)
-        if name.startswith("test_"):
-            results.update({f"split{fold}_{name}": scores for fold, scores in enumerate(table.T)})
-            ranks: Integers = rankdata(-np.nan_to_num(table.mean(axis=1), nan=-np.inf), method="min")
-            results[f"rank_{name}"] = ranks.astype(np.int32)
-    return results

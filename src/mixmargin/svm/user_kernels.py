@@ -46,13 +46,17 @@ def evaluate(kernel: Callable[..., Any], X: MatrixLike, Z: MatrixLike) -> Floats
     return values
 
 
-def check_gram(gram: Floats) -> None:
-    """Refuse a training matrix that is not square and symmetric."""
+def check_square(gram: Floats) -> None:
+    """Refuse a training matrix that is not square."""
     if gram.shape[0] != gram.shape[1]:
         raise ValueError(
             f"Precomputed matrix must be a square matrix, of the kernel between all training rows; "
             f"got {gram.shape[0]}x{gram.shape[1]}"
         )
+
+
+def check_symmetric(gram: Floats) -> None:
+    """Refuse a matrix that differs from its transpose by more than a user's rounding could."""
     if (entry := first_asymmetry(gram)) is not None:
         i, j = entry
         raise ValueError(

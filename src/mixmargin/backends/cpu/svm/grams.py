@@ -1,9 +1,6 @@
-"""Kernel matrices for any kernel: standard, combined, or already computed."""
-
-from functools import cached_property
+"""Kernel matrices for any kernel: standard, combined, or a user's own."""
 
 import numpy as np
-from scipy.linalg import issymmetric
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends.cpu.svm.rows import Frame, Table, choose_frame
@@ -59,13 +56,15 @@ class HostTables:
         return self._laid_out[centred]
 
 
-class _Blockwise(Gram):
+class Blockwise(Gram):
     """A matrix that can only be had in blocks."""
 
     def __init__(self, team: Team) -> None:
         self._team = team
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
+        """Share out the targets, and take their blocks one by one."""
+
         def task(part: slice) -> Floats:
             return self.multiply_many(targets[part], sources, coefficients[:, None] / unit)[:, 0]
 
@@ -74,48 +73,7 @@ class _Blockwise(Gram):
         return np.concatenate([np.empty(0), *self._team.map(task, parts)]) * unit
 
 
-class StoredGram(_Blockwise):
-    """A matrix that the user computed, read in place."""
-
-    cost = 50.0
-
-    def __init__(self, values: Floats, team: Team) -> None:
-        super().__init__(team)
-        self._values, self._is_symmetric = values, issymmetric(values)
-
-    def symmetrised(self) -> Gram:
-        """Descent needs exact symmetry, or it can cycle."""
-        return self if self._is_symmetric else self._symmetric
-
-    @cached_property
-    def _symmetric(self) -> Gram:
-        values = np.add(self._values, self._values.T, dtype=np.float64)
-        twin = StoredGram(np.divide(values, 2, out=values), self._team)
-        # The audit must look again at whatever the difference could have misplaced.
-        difference = max(np.abs(values[part] - self._values[part]).max() for part in spans(len(values), 256))
-        twin.scales = np.sqrt(self.scales**2 + difference / self.epsilon)
-        return twin
-
-    def block(self, targets: Integers, sources: Integers) -> Floats:
-        """Copy the entries."""
-        return self._values.take(targets[:, None] * self._values.shape[1] + sources).astype(float, copy=False)
-
-    def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
-        """Read whole rows of the sources where they are the fewer, and the matrix is symmetric."""
-        if not self._is_symmetric or len(sources) > len(targets) or 8 * len(targets) < len(self._values):
-            return super().multiply(targets, sources, coefficients)
-        sums = np.zeros(len(self._values))
-        for some in spans(len(sources), 8):
-            self._team.checkpoint()
-            sums += coefficients[some] @ self._values[sources[some]]
-        return sums[targets]
-
-    def error_scales(self) -> Floats:
-        """Take the entries as exact, so that only sums of them round."""
-        return np.sqrt(np.maximum(self._values.max(axis=1), -self._values.min(axis=1)), dtype=np.float64)
-
-
-class _Evaluated(_Blockwise):
+class _Evaluated(Blockwise):
     """A user's own subclass of `Kernel`, through its `gram` method."""
 
     cost = 200.0
@@ -184,7 +142,7 @@ class _WeightedSum(_Combination):
         return self._with([part.cached(rows, share) for part in self._parts])
 
 
-class _Product(_Combination, _Blockwise):
+class _Product(_Combination, Blockwise):
     def __init__(self, parts: list[Gram], team: Team) -> None:
         super().__init__(team)
         self._join(parts)

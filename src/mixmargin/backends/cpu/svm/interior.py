@@ -10,12 +10,14 @@ as mu falls. The two variables of a regression's row share one line of the linea
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.variables import Variables
 
 MAX_ITERATIONS = 60
@@ -27,10 +29,12 @@ _STALLED = 1e-6
 _TRUST = 1e4
 #: Added to the diagonal, as a share of the trace: enough to outweigh the rounding of K.
 _RIDGE = 2e-16
+#: A factorisation takes so many columns at a time, and a task so many of their rows.
+_PANEL, _STRIP = 192, 384
 
 
 def interior_point(
-    block: Floats, lines: Integers, variables: Variables, tolerance: float, checkpoint: Callable[[], None]
+    block: Floats, lines: Integers, variables: Variables, tolerance: float, team: Team
 ) -> tuple[Floats, int]:
     """Return feasible coefficients that are no worse than the given ones, and the iterations taken.
 
@@ -47,15 +51,14 @@ def interior_point(
     u = np.clip(origin - lower, 0.1 * (upper - lower), 0.9 * (upper - lower))
     slacks, intercepts = np.array([u, upper - lower - u]), np.zeros(len(members))
     duals = np.mean((np.abs(scores - pull(lower + u - origin)) + tolerance) * (upper - lower)) / slacks
-    diagonal = float(np.abs(block.diagonal()).max())
+    diagonal, root = float(np.abs(block.diagonal()).max()), np.empty(block.shape)
     for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007
-        checkpoint()
         change = np.where(slacks[0] < slacks[1], lower + slacks[0], upper - slacks[1]) - origin
         residual, mu = scores - pull(change) - intercepts @ members, float(np.mean(slacks * duals))
         # A multiplier above the tolerance now has a slack too small to move any score by that much.
-        if mu * diagonal <= 0.01 * tolerance**2:
+        if not mu * diagonal > 0.01 * tolerance**2:
             break
-        solve = _factorise(block, lines, (duals / slacks).sum(axis=0), members, -members @ change)
+        solve = _factorise(block, lines, (duals / slacks).sum(axis=0), members, -members @ change, root, team)
         if solve is None:
             break
         aim = np.zeros_like(slacks)
@@ -97,21 +100,40 @@ def _partners(lines: Integers) -> Integers:
     return np.bincount(lines, positions)[lines].astype(np.int64) - positions * (np.bincount(lines)[lines] - 1)
 
 
+def _cholesky(block: Floats, ridge: Floats, root: Floats, team: Team) -> bool:
+    """Write the lower factor of block + diag(ridge) to `root`, and tell whether there is one.
+
+    LAPACK's own would keep to one thread inside a team, and ignore Ctrl-C for a second.
+    """
+
+    def reduced(rows: slice, panel: slice) -> Floats:
+        return block[rows, panel] - root[rows, : panel.start] @ root[panel, : panel.start].T
+
+    def solve_strip(panel: slice, corner: Floats, strip: slice) -> None:
+        rows = slice(panel.stop + strip.start, panel.stop + strip.stop)
+        root[rows, panel] = blas.dtrsm(1.0, corner, reduced(rows, panel).T, lower=True, overwrite_b=True).T
+
+    for panel in spans(len(block), _PANEL):
+        corner, failed = lapack.dpotrf(reduced(panel, panel) + np.diag(ridge[panel]), lower=True)
+        if failed:
+            return False
+        root[panel, panel] = corner
+        team.map(partial(solve_strip, panel, corner), spans(len(block) - panel.stop, _STRIP))
+    return True
+
+
 def _factorise(
-    block: Floats, lines: Integers, stiffness: Floats, members: Floats, lack: Floats
+    block: Floats, lines: Integers, stiffness: Floats, members: Floats, lack: Floats, root: Floats, team: Team
 ) -> Callable[[Floats], tuple[Floats, Any]] | None:
     """Return the solver of (K + diag(stiffness)) d + members' b = r with members d = lack, if K allows."""
     partners = _partners(lines)
     softness = np.bincount(lines, 1 / stiffness)
     shares = 1 / stiffness / softness[lines]
-    system = block.copy()
-    system.ravel()[:: len(block) + 1] += 1 / softness + _RIDGE * np.abs(block.diagonal()).sum()
-    root, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
-    if failed:
+    if not _cholesky(block, 1 / softness + _RIDGE * np.abs(block.diagonal()).sum(), root, team):
         return None
 
     def unconstrained(r: Floats) -> Floats:
-        together = lapack.dpotrs(root, np.bincount(lines, shares * r), lower=True)[0]
+        together = lapack.dpotrs(root.T, np.bincount(lines, shares * r))[0]
         return shares * together[lines] + (r - r[partners]) / (stiffness + stiffness[partners])
 
     responses = np.array([unconstrained(member) for member in members])

@@ -33,13 +33,16 @@ class HeldStack:
 
     def __init__(self, gram: Gram, rows: Integers, starts: Integers, team: Team) -> None:
         self._rows, self._team = rows, team
-        sides = -(-np.diff(starts) // smo.BLOCK_MULTIPLE) * smo.BLOCK_MULTIPLE
+        is_lazy, sizes = isinstance(gram, TiledGram), starts[1:] - starts[:-1]
+        sides = sizes + -sizes % (
+            smo.BLOCK_MULTIPLE // 2 if is_lazy and gram.dtype is np.float64 else smo.BLOCK_MULTIPLE
+        )
         self._starts, self._side = (starts, np.concatenate([[0], sides.cumsum()])), int(sides.max())
         self._work = smo.work_space(self._side, gram.dtype)
         self._reduction = _RESOLUTION[gram.dtype] * gram.epsilon
         self._source: Any = None
         if isinstance(gram, TiledGram):
-            size = max(self._side**2, min(int(sides @ np.diff(starts)), _KEPT_BYTES // self._work.itemsize))
+            size = max(self._side**2, min(int(sides @ sizes), _KEPT_BYTES // self._work.itemsize))
             self._values, self._offsets = gram.room(size), np.full(self._starts[1][-1], smo.MISSING)
             wanted = np.empty(gram.rows_at_once, np.int64)
             self._source = (

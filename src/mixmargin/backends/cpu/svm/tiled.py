@@ -147,7 +147,7 @@ class TiledGram(Gram):
 
     def operands(self, side: int) -> tuple[Any, Any, Any]:
         """Return the rows, the formula and this thread's scratch, for code that packs `side` rows."""
-        return self._z, tuple(self._formula), self._scratch(side)
+        return self._z, tuple(self._formula), self._scratch(max(side, self._chunk))
 
     def room(self, size: int) -> Floats:
         """Return this thread's memory for so many values. Using it again saves the faults of fresh pages."""
