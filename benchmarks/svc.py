@@ -100,7 +100,9 @@ def run(bench: Bench) -> None:
             theirs = {**options, "cache_size": PEER_CACHE_MB}
             jobs = {
                 OURS: partial(mm.SVC(**options).fit, X, y),
-                "scikit-learn": None if onedal and name in SLOW_FOR_LIBSVM else partial(libsvm.SVC(**theirs).fit, X, y),
+                "scikit-learn": None
+                if onedal and name in SLOW_FOR_LIBSVM
+                else partial(libsvm.SVC(**theirs).fit, X, y),
                 "sklearnex": onedal and partial(onedal.SVC(**theirs).fit, X, y),
                 "sklearnex, float32": onedal and partial(onedal.SVC(**theirs).fit, X.astype(np.float32), y),
             }
@@ -115,7 +117,9 @@ def run(bench: Bench) -> None:
             jobs = {who: partial(model.fit(X, y).predict, rows) for who, model in models.items()}
             table.compare(name, jobs, lambda predicted, labels=labels: float(np.mean(predicted == labels)))
 
-    with bench.table("One-row SVC predict", against=["scikit-learn"], answer="Accuracy", check=close(1e-9)) as table:
+    with bench.table(
+        "One-row SVC predict", against=["scikit-learn"], answer="Accuracy", check=close(1e-9)
+    ) as table:
         X, y, _ = bench.data.load("classes 200x10")
         for kernel in ("rbf", "linear") if bench.wants("one row") else ():
             models = {OURS: mm.SVC(kernel=kernel), "scikit-learn": libsvm.SVC(kernel=kernel)}

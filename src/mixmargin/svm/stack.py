@@ -46,7 +46,9 @@ def attempt(
     allowed = _SPARE_STEPS + per_variable * sizes
     allowed = np.minimum(allowed * (_BEFORE_PIVOTS if is_exact else 1), settings.max_steps).astype(np.int64)
     steps, travel, is_open = 0 * allowed, np.zeros(len(allowed)), allowed > 0
-    share = 0.0 if is_exact else _NEARLY_EXACT if polish else _FIRST_GOAL if settings.needs_proof else 0.8 * AIM
+    share = (
+        0.0 if is_exact else _NEARLY_EXACT if polish else _FIRST_GOAL if settings.needs_proof else 0.8 * AIM
+    )
     goals = np.full(len(allowed), share * tolerance.violation * (dual.unit or 0.0) / dual.n_groups)
     is_under_way = dual.start_scores is None and dual.start.any()
     for run in range(1 if is_exact else _MAX_RUNS):

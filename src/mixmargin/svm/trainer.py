@@ -48,7 +48,9 @@ class Trainer(MethodChoice):
     def without_proof(self) -> Self:
         """Return a trainer for machines that are thrown away once they have decided some rows."""
         twin = copy.copy(self)
-        tolerance = self.settings.tolerance._replace(gap=self.settings.tolerance.gap if self.is_linear else _FOLD_GAP)
+        tolerance = self.settings.tolerance._replace(
+            gap=self.settings.tolerance.gap if self.is_linear else _FOLD_GAP
+        )
         twin.settings = replace(self.settings, tolerance=tolerance, needs_proof=False)
         return twin
 
