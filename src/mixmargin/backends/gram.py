@@ -129,6 +129,16 @@ class Tables(Protocol):
         """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""
 
 
+class Held(Protocol):
+    """The matrices of a stack of problems, which lie end to end."""
+
+    def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
+        """Improve each problem toward a violation within its goal. Return the steps, and the change in beta.
+
+        The variables may pose all the lists of rows several times over.
+        """
+
+
 class ResidentGram(Gram):
     """A matrix on a device that is slow to reach, and so takes many rounds of descent in one pass."""
 
@@ -138,3 +148,7 @@ class ResidentGram(Gram):
 
         Returns the steps and, over the rounds, the root sum of squares of a bound on |change in beta|'m.
         """
+
+    def hold(self, rows: Integers, starts: Integers) -> Held:
+        """Return K among the ``rows[starts[k]:starts[k + 1]]`` for each k, on the device."""
+        raise NotImplementedError

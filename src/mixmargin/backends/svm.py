@@ -13,7 +13,7 @@ from mixmargin.backends.cpu.svm.stacks import HeldStack
 from mixmargin.backends.cpu.svm.stored import StoredGram
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
-from mixmargin.backends.gram import Gram, Lists, ResidentGram, Tables
+from mixmargin.backends.gram import Gram, Held, Lists, ResidentGram, Tables
 from mixmargin.backends.tables import (
     centred_design,
     entry_variance,
@@ -34,6 +34,7 @@ __all__ = [
     "Design",
     "GapTerms",
     "Gram",
+    "Held",
     "HeldGram",
     "HeldStack",
     "Lists",

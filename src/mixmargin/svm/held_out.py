@@ -2,7 +2,7 @@
 
 The folds and the values of C of one pair of classes share their kernel values, and each solve starts
 from a finished neighbour. The folds of small pairs make one stack, which climbs through the values of C.
-A GPU has multiprocessors to spare, and there all the solves of a large pair run side by side instead.
+A GPU has multiprocessors to spare, and there all those solves run side by side instead.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmargin.arrays import Booleans, Floats, Integers
-from mixmargin.backends.svm import HeldStack, spans
+from mixmargin.backends.svm import Held, spans
 from mixmargin.svm.formulations import classification
 from mixmargin.svm.machine import HullsMeet, Machines
+from mixmargin.svm.solver import SMALL
 from mixmargin.svm.trainer import Trainer
 
 #: A narrow pair with more examples takes so many steps at a large C that it needs blocks and shrinking.
@@ -50,9 +51,16 @@ def climb(
     most_rows = folded.sizes.max()
     is_short = len(penalties) == 1 or most_rows <= _LONGEST_CLIMBER or not trainer.is_narrow
     if is_short and trainer.can_stack(most_rows) and np.isfinite(penalties[0]):
-        held, machines = trainer.hold(folded.rows, folded.starts), None
-        for C in penalties[np.isfinite(penalties)]:
-            yield (machines := _stacked(trainer, folded, held, C, machines))
+        held, machines, finite = (
+            trainer.hold(folded.rows, folded.starts),
+            None,
+            penalties[np.isfinite(penalties)].tolist(),
+        )
+        if trainer.settings.team.has_card and trainer.n_trained > SMALL:
+            yield from trainer.settings.team.batch(lambda C: _stacked(trainer, folded, held, C, None), finite)
+        else:
+            for C in finite:
+                yield (machines := _stacked(trainer, folded, held, C, machines))
         penalties = penalties[np.isinf(penalties)]
 
     problems = [
@@ -81,7 +89,7 @@ def climb(
         yield Machines.joined(last)
 
 
-def _stacked(trainer: Trainer, folded: Folded, held: HeldStack, C: float, last: Machines | None) -> Machines:
+def _stacked(trainer: Trainer, folded: Folded, held: Held, C: float, last: Machines | None) -> Machines:
     # A fold that lacks one class comes out as a constant by itself. One that lacks both is given a
     # negative example, for the constant that `_alone` has.
     weights, n_folds = folded.weights, len(folded.weights)

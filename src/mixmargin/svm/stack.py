@@ -10,7 +10,14 @@ from itertools import pairwise
 import numpy as np
 
 from mixmargin.arrays import Booleans, Floats
-from mixmargin.backends.svm import Gram, HeldStack, Variables, padded_block, pivot, term_sizes
+from mixmargin.backends.svm import (
+    Gram,
+    Held,
+    Variables,
+    padded_block,
+    pivot,
+    term_sizes,
+)
 from mixmargin.svm.certificate import assess_each
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.iterate import Iterate
@@ -36,7 +43,7 @@ _STACKS = 8
 
 
 def attempt(
-    dual: Dual, held: HeldStack, exact: Gram, quick: Gram, settings: Settings, *, polish: bool
+    dual: Dual, held: Held, exact: Gram, quick: Gram, settings: Settings, *, polish: bool
 ) -> tuple[Solution, Booleans]:
     """Return the solution, and which problems it finishes. To `polish` is to go on to the last digit."""
     iterate, starts, tolerance = Iterate(dual, exact, quick, settings), dual.starts, settings.tolerance

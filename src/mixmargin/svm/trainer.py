@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.svm import Gram, HeldStack, Lists, Tables, project
+from mixmargin.backends.svm import Gram, Held, HeldStack, Lists, ResidentGram, Tables, project
 from mixmargin.kernels import Kernel
 from mixmargin.svm.descent import MAX_WHOLE_BLOCK
 from mixmargin.svm.dual import Dual
@@ -62,25 +62,38 @@ class Trainer(MethodChoice):
         """Cut a list of problems, each of which is posed several times, into stacks."""
         return stacks_of(sizes, self._most_held, copies)
 
-    def hold(self, rows: Integers, starts: Integers) -> HeldStack:
+    def hold(self, rows: Integers, starts: Integers) -> Held:
         """Return the matrices of a stack, for this thread to pass to `train` again and again."""
+        if (
+            isinstance(gram := self._stacked, ResidentGram)
+            and self.n_trained > SMALL
+            and gram.most_held > Gram.most_held
+        ):
+            return gram.hold(rows, starts)
         return HeldStack(self._stacked, rows, starts, self.settings.team)
 
-    def train(self, dual: Dual, held: HeldStack | None = None) -> Machines:
+    def train(self, dual: Dual, held: Held | None = None) -> Machines:
         """Solve a dual, or each problem of a stack, from its start."""
         starts, settings = dual.starts, self.settings
         if held is None and (dual.is_hard or not self.can_stack((starts[1:] - starts[:-1]).max())):
-            return Machines.joined([self.train_alone(dual, k) for k in range(len(starts) - 1)])
+            return Machines.joined(self._each(lambda k: self.train_alone(dual, k), range(len(starts) - 1)))
         held, polish = held or self.hold(dual.rows, starts), self.n_trained <= SMALL
         solution, is_finished = attempt(dual, held, self.exact, self._stacked, settings, polish=polish)
         machines = Machines.of(dual, self._with_normals(dual, solution) if self.is_linear else solution)
-        for k in (~is_finished).nonzero()[0].tolist():
-            spent = int(solution.steps[k])
+        if left := (~is_finished).nonzero()[0].tolist():
             resumed = replace(dual, start=solution.coefficients, start_scores=None)
-            machine = self.train_alone(resumed, k, spent)
-            machines.scores[starts[k] : starts[k + 1]] = np.nan
-            machines.put(k, dual.movable(k), machine._replace(steps=spent + machine.steps))
+            finished = self._each(lambda k: self.train_alone(resumed, k, int(solution.steps[k])), left)
+            for k, machine in zip(left, finished, strict=True):
+                machines.scores[starts[k] : starts[k + 1]] = np.nan
+                machines.put(k, dual.movable(k), machine._replace(steps=solution.steps[k] + machine.steps))
         return machines
+
+    def _each(self, solve: Callable[[int], Machines], problems: Sequence[int]) -> list[Machines]:
+        """Let a card's solves share launches. A CPU's threads are for whole stacks, or for the passes."""
+        team = self.settings.team
+        return (
+            team.batch(solve, problems) if team.has_card and len(problems) > 1 else list(map(solve, problems))
+        )
 
     def train_alone(self, stack: Dual, problem: int = 0, spent: int = 0) -> Machines:
         """Solve one problem by the method that suits it, in the steps that have not been spent."""
@@ -137,7 +150,7 @@ class Trainer(MethodChoice):
         if self.is_linear:
             return SMALL * (self._X.shape[0] <= FEW_ROWS)
         wanted, cache_size = self.exact.most_held, self.settings.cache_size
-        if cache_size is None:
+        if cache_size is None or self.settings.team.has_card:
             return wanted
         # The held rows take an eighth of the cache at most, even in float64.
         return min(wanted, max(SMALL, math.isqrt(int(cache_size * 2**20) // 64)))

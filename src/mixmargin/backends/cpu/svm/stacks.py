@@ -57,10 +57,7 @@ class HeldStack:
             self._offsets = lengths.cumsum() - lengths
 
     def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
-        """Improve each problem toward a violation within its goal. Return the steps, and the change in beta.
-
-        The variables may pose all the lists of rows several times over.
-        """
+        """Do as `Held` says."""
         steps, changes = np.zeros(len(goals), np.int64), np.zeros(len(variables.scores))
         # Problems on the same rows follow each other, while those are in the processor's cache.
         chosen = np.arange(len(goals)).reshape(-1, len(self._starts[0]) - 1).T.ravel()
