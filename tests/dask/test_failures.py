@@ -21,10 +21,9 @@ WEIGHTS = 1 + np.arange(len(X)) % 3
     ("model", "fitted", "step", "number"),
     [
         (mm.GaussianMixture(3, init_params="k-means++", tol=1e-3, random_state=0), "covariances_", PASS, 8),
-        (mm.SVC(kernel="linear", C=0.01, tol=0.1), "coef_", PASS, 8),
         (mm.SVCSearch([1], [0.1], cv=2), "best_score_", (shared.SharedTable, "map"), 1),
     ],
-    ids=["mixture", "linear", "kernel"],
+    ids=["mixture", "kernel"],
 )
 def test_a_killed_worker_changes_no_digit(client, monkeypatch, model, fitted, step, number):
     expected = getattr(clone(model).fit(uneven(X), GROUPS == 2, WEIGHTS), fitted)

@@ -25,6 +25,7 @@ class SharedTable:
 
     def __init__(self, parts: Parts) -> None:
         self._client, self.shape = current_client(), parts.shape
+        self._spare = room_for_a_solver() - _bytes_needed(self.shape)
         self._rows = self._client.compute(dask.delayed(np.concatenate)(parts.blocks))
 
     def __getitem__(self, rows: Integers | slice) -> Floats:
@@ -43,10 +44,9 @@ class SharedTable:
         A worker calls ``work(X, its tasks, its threads, its spare bytes)`` once, so that it lays out X once.
         """
         workers = list(self._client.nthreads().items())[: len(tasks)]
-        spare = room_for_a_solver() - _bytes_needed(self.shape)
         futures = [
             self._client.submit(
-                _call, _Share(work, tasks[first :: len(workers)], n_threads, spare), self._rows,
+                _call, _Share(work, tasks[first :: len(workers)], n_threads, self._spare), self._rows,
                 workers=[address], allow_other_workers=True, pure=False,
             )
             for first, (address, n_threads) in enumerate(workers)
