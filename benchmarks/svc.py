@@ -95,6 +95,8 @@ def run(bench: Bench) -> None:
     """Time fits, then predictions, then single rows."""
     onedal = peer("sklearnex.svm")
     against = ["scikit-learn", "sklearnex"]
+    rival, module = ("sklearnex", onedal) if onedal else ("scikit-learn", libsvm)
+    fitted = {}
     with bench.table("RBF SVC fit", against=against, answer="Dual objective", check=at_least(1e-5)) as table:
         for name, X, y, options in _problems(bench, "fit"):
             theirs = {**options, "cache_size": PEER_CACHE_MB}
@@ -107,14 +109,15 @@ def run(bench: Bench) -> None:
                 "sklearnex, float32": onedal and partial(onedal.SVC(**theirs).fit, X.astype(np.float32), y),
             }
             table.compare(name, jobs, partial(dual_objective, X=X, gamma=options["gamma"]))
+            fitted[name] = jobs[rival].func.__self__
 
-    rival, module = ("sklearnex", onedal) if onedal else ("scikit-learn", libsvm)
     title = f"RBF SVC predict, {PREDICTED_ROWS:,} rows at most"
     with bench.table(title, against=[rival], answer="Accuracy", check=close(1e-3)) as table:
         for name, X, y, options in _problems(bench, "predict"):
-            models = {OURS: mm.SVC(**options), rival: module.SVC(**options, cache_size=PEER_CACHE_MB)}
+            theirs = fitted.get(name) or module.SVC(**options, cache_size=PEER_CACHE_MB).fit(X, y)
+            models = {OURS: mm.SVC(**options).fit(X, y), rival: theirs}
             rows, labels = X[:PREDICTED_ROWS], y[:PREDICTED_ROWS]
-            jobs = {who: partial(model.fit(X, y).predict, rows) for who, model in models.items()}
+            jobs = {who: partial(model.predict, rows) for who, model in models.items()}
             table.compare(name, jobs, lambda predicted, labels=labels: float(np.mean(predicted == labels)))
 
     with bench.table(

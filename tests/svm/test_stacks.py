@@ -104,3 +104,10 @@ def test_labels_a_hair_from_the_boundary_are_those_of_float64(model, width):
     assert_array_equal(
         model.predict(np.tile(np.r_[inner, outer], (60, 1))) > 0, np.tile(np.arange(300) < 150, 60)
     )
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_hard_margin_has_the_probabilities_of_a_c_that_no_multiplier_reaches(kernel):
+    X, y = make_blobs(90, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    hard, soft = (mm.SVC(kernel=kernel, C=C, probability=True).fit(X, y) for C in (np.inf, 1e4))
+    assert_allclose(hard.predict_proba(X), soft.predict_proba(X), atol=1e-4)

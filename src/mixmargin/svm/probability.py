@@ -52,12 +52,10 @@ def calibrate(trainer: Trainer, machines: Machines, examples: Calibration, n_cla
         for part, seed in zip(parts, seeds, strict=True)
     ]
     tested = Folded(rows, signs, sizes, np.hstack(dealt) * factors)
-    [folds] = climb(
-        trainer,
-        tested._replace(weights=penalties * (counts * factors - tested.weights)),
-        np.ones(1),
-        machines.coefficients,
-    )
+    # Each pair's C goes into its weights, so that one stack can hold pairs that differ in it.
+    scales, C = (1.0, np.inf) if np.isinf(penalties[0]) else (penalties, 1.0)
+    trained = tested._replace(weights=scales * (counts * factors - tested.weights))
+    [folds] = climb(trainer, trained, np.array([C]), machines.coefficients)
     everywhere = Lists(np.tile(rows, N_FOLDS), np.concatenate([[0], np.tile(sizes, N_FOLDS).cumsum()]))
     held_out = np.flatnonzero(tested.weights)
     values, which = trainer.decide(folds, everywhere, everywhere.at(held_out)), held_out % len(rows)
