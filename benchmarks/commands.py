@@ -1,7 +1,6 @@
 """Whole commands, from the start of the process to the written file, against scripts on scikit-learn."""
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -116,7 +115,7 @@ def _start(bench: Bench, folder: Folder) -> None:
                 runs = [
                     {who: time_job(partial(folder.python, "-c", code[who])) for who in code} for _ in range(5)
                 ]
-                seconds = {who: statistics.median(run[who].seconds for run in runs) for who in code}
+                seconds = {who: min(run[who].seconds for run in runs) for who in code}
                 table.record(case, seconds, *(float(runs[0][who].result) for who in code))
 
 

@@ -19,7 +19,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 MOST_PIXELS = 120_000_000
 #: The most that reading, grouping and writing a picture hold at once.
-_BYTES_PER_PIXEL = 20
+_BYTES_PER_PIXEL = 16
 
 _READ_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 _WRITTEN_FORMATS = {
