@@ -14,6 +14,8 @@ GRAIN = 256
 #: In moments, a density this far below a row's largest, as a logarithm, counts as zero.
 CUTOFF = 64 * math.log(2)
 
+#: In scores, that is where the exponential would near underflow.
+_SCORE_CUTOFF = tl.constexpr(623.0)
 #: Stands in for the logarithm of zero, and keeps differences finite.
 _LOWEST = tl.constexpr(-1e300)
 #: The cells that a program holds, and the most components among them.
@@ -118,7 +120,7 @@ def _score(
 ) -> None:  # fmt: skip
     rows, ks = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, LANES)[:, None]
     column = tile + rows[None, :]
-    top, _, mass, _ = _masses(column, ks, K, stride, 700.0, MANY)
+    top, _, mass, _ = _masses(column, ks, K, stride, _SCORE_CUTOFF, MANY)
     label = tl.zeros((ROWS,), tl.int32) + K
     for first in range(0, K, LANES):
         logs = _logs(column, first + ks, K, stride)
@@ -126,7 +128,9 @@ def _score(
         if responsibilities:
             tl.debug_barrier()
             tl.store(
-                column + (first + ks) * stride, _ratios(logs, top, 700.0)[0] / mass[None, :], first + ks < K
+                column + (first + ks) * stride,
+                _ratios(logs, top, _SCORE_CUTOFF)[0] / mass[None, :],
+                first + ks < K,
             )
     tl.store(log_densities + rows, top + tl.log(mass), rows < n)
     tl.store(labels + rows, label, rows < n)
