@@ -73,6 +73,12 @@ def test_tight_far_diagonal_components_keep_their_variances(open_rows, width):
     )
 
 
+def test_tight_far_full_components_keep_their_likelihood(open_rows):
+    X, _, parameters = problem(0, 60, 3, 9, 1e10, False, 0)
+    log_densities = open_rows(X).scores(gaussians_of(*parameters)).log_densities
+    assert_allclose(log_densities, contract.naive.expect(X, *parameters)[0], atol=1e-10, rtol=0)
+
+
 def test_streamed_rows_give_the_bits_of_a_tensor_that_stays(card, monkeypatch):
     X, weights, parameters = problem(2, 600, 2, 5, 1.0, False, 0.001)
     gaussians, results = gaussians_of(*parameters), []

@@ -22,7 +22,7 @@ NARROW = 4
 #: Cells that a program of plain sums reads at a time.
 _PLAIN_CELLS, _PLAIN_WARPS = 1024, 4
 #: By the side of a block of the second moments: the rows read at a time, and the warps.
-_PRODUCT_TILES = {16: (32, 1), 32: (32, 1), 64: (16, 4)}
+_PRODUCT_TILES = {16: (32, 1), 32: (32, 2), 64: (16, 4)}
 #: How many steps' loads are under way at once.
 _STAGES = 3
 #: The slots, and the cells of each, that a program adds up at a time.
@@ -175,22 +175,22 @@ def _sum_products(
         i, j = i + 1, j - i - 1
     down, across = i * SIDE + tl.arange(0, SIDE), j * SIDE + tl.arange(0, SIDE)
     # Column sums are taken as a product too: used in a second layout, the rows would load far more slowly.
-    ones, first = tl.full((16, ROWS), 1, tl.float64), tl.zeros((16, SIDE), tl.float64)
+    ones, first = tl.full((ROWS, 16), 1, tl.float64), tl.zeros((SIDE, 16), tl.float64)
     second = tl.zeros((SIDE, SIDE), tl.float64)
     for place in range(start, end, ROWS):
         places = place + tl.arange(0, ROWS)
         found, weights = _read_entries(entries, shares, places, end)
         rows, counts = (found - shift)[:, None], (places < end)[:, None]
-        pulls = weights[:, None] * _offsets(X, centre, rows, counts, across[None, :], d)
-        y = _offsets(X, centre, rows, counts, down[None, :], d)
-        first = tl.dot(ones, pulls, first, out_dtype=tl.float64)
-        second = tl.dot(y.T, pulls, second, out_dtype=tl.float64)
+        pulls = (weights[:, None] * _offsets(X, centre, rows, counts, down[None, :], d)).T
+        y = _offsets(X, centre, rows, counts, across[None, :], d)
+        first = tl.dot(pulls, ones, first, out_dtype=tl.float64)
+        second = tl.dot(pulls, y, second, out_dtype=tl.float64)
     if i == 0:
         count = tl.zeros((256,), tl.float64)
         for place in range(start, end, 256):
             count += _read_entries(entries, shares, place + tl.arange(0, 256), end)[1]
         tl.store(slot, tl.sum(count))
-    tl.store(slot + d + across, tl.max(first, 0), across < tl.where(i == j, d, 0))
+    tl.store(slot + d + down, tl.max(first, 1), down < tl.where(i == j, d, 0))
     tl.store(slot + (2 + down[:, None]) * d + across, second, (down[:, None] < d) & (across < d))
 
 

@@ -14,7 +14,7 @@ _NARROW = 6
 #: For any width: a program's rows, the side of a block of W, and the warps.
 _WIDE_TILE = 64, 32, 4
 #: For held rows: the side of a block and, by the number of blocks across, a program's rows and warps.
-_HELD_SIDE, _HELD_TILES = 16, {1: (64, 1), 2: (128, 4), 3: (128, 4), 4: (128, 4)}
+_HELD_SIDE, _HELD_TILES = 16, {1: (128, 4), 2: (128, 4), 3: (64, 4), 4: (64, 4)}
 #: How many steps' loads are under way at once.
 _STAGES = 2
 #: The greatest r of `HeldProducts`, which leaves log densities right to about 1e-11.

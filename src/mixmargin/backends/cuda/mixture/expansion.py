@@ -103,7 +103,7 @@ def _sum_powers(
     tiles, start = tl.cdiv(d, COLUMNS), tl.program_id(1) * length
     ks = tl.program_id(0) // tiles * LANES + tl.arange(0, LANES)[:, None]
     columns = tl.program_id(0) % tiles * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    ones, count = tl.full((ROWS, 8), 1, tl.float64), tl.zeros((LANES, 8), tl.float64)
+    ones, count = tl.full((ROWS, 16), 1, tl.float64), tl.zeros((LANES, 16), tl.float64)
     first, second = tl.zeros((LANES, COLUMNS), tl.float64), tl.zeros((LANES, COLUMNS), tl.float64)
     for step in range(0, tl.minimum(length, n - start), ROWS):
         rows = start + step + tl.arange(0, ROWS)
