@@ -22,9 +22,9 @@ def batches(monkeypatch):
     """The number of problems in each launch of the block solver."""
     sizes, descend = [], rounds.descend
 
-    def counted(shared, problems):
-        sizes.append(len(problems))
-        return descend(shared, problems)
+    def counted(shared, descents):
+        sizes.append(sum(len(descent.goals) for descent in descents))
+        return descend(shared, descents)
 
     monkeypatch.setattr(rounds, "descend", counted)
     return sizes

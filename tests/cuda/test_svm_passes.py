@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mixmargin.backends import svm as passes
-from mixmargin.backends.cuda.lockstep import Wish, ask, in_lockstep
+from mixmargin.backends.cuda.lockstep import ask, in_lockstep
 from mixmargin.backends.cuda.svm import rounds
+from mixmargin.backends.gram import Lists
 from mixmargin.kernels import RBF
 from tests.backends.test_svm_passes import KERNELS, check_design, check_every_form
 from tests.svm.reference import naive_gram, solve_dual
@@ -34,6 +35,17 @@ def test_products_with_new_rows_hold_for_many_sources_and_many_columns(card):
     expected = naive_gram(RBF(0.5), X, Z) @ beta
     assert_allclose(gram.multiply_many(*indices, beta), expected, rtol=1e-11)
     assert_allclose(gram.multiply(*indices, beta[:, 0]), expected[:, 0], rtol=1e-11)
+
+
+def test_each_list_gets_its_own_product_though_some_are_empty(card):
+    random = np.random.default_rng(0)
+    X, beta = random.normal(size=(30, 3)), random.normal(size=12) * np.repeat([1e-60, 1e60], [5, 7])
+    targets = Lists(random.integers(30, size=20), np.array([0, 4, 4, 9, 18, 20]))
+    sources = Lists(random.integers(30, size=12), np.array([0, 5, 6, 6, 12, 12]))
+    owners = [np.arange(5).repeat(np.diff(lists.starts)) for lists in (targets, sources)]
+    K = naive_gram(RBF(0.1), X[targets.rows], X[sources.rows]) * np.equal.outer(*owners)
+    gram = passes.open_tables(X, card).gram(RBF(0.1)).rounded()
+    assert (np.abs(gram.multiply_each(targets, sources, beta) - K @ beta) <= 1e-6 * K @ np.abs(beta)).all()
 
 
 @pytest.mark.parametrize(("n_groups", "precision"), [(1, "rounded"), (2, "rounded"), (1, "symmetrised")])
@@ -73,7 +85,7 @@ def test_nested_tasks_share_their_launches_and_get_their_own_answers():
 
     def leaf(value):
         for _ in range(value % 3):
-            [value] = ask([Wish(scale, 10, value)])
+            value = ask(scale, 10, value)
         return value
 
     nested = in_lockstep(lambda values: in_lockstep(leaf, values), [[0, 1, 2], [], [4, 5]])
@@ -86,7 +98,7 @@ def test_a_failing_task_unwinds_the_others():
 
     def task(divisor):
         try:
-            return ask([Wish(lambda _, values: values, None, 1 / divisor)])
+            return ask(lambda _, values: values, None, 1 / divisor)
         finally:
             unwound.append(divisor)
 

@@ -13,12 +13,11 @@ from greenlet import getcurrent, greenlet
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Launch = Callable[[Any, list[Any]], Sequence[Any]]
 
 
-class Wish(NamedTuple):
-    """A request for ``launch(shared, requests)``, which answers a list of them that agree in `shared`."""
-
-    launch: Callable[[Any, list[Any]], Sequence[Any]]
+class _Wish(NamedTuple):
+    launch: Launch
     shared: Hashable
     request: Any
 
@@ -27,8 +26,12 @@ class _Task(greenlet):
     pass
 
 
-def ask(wishes: Sequence[Wish]) -> list[Any]:
-    """Return the answers: at once, or inside `in_lockstep` when the other tasks have asked too."""
+def ask(launch: Launch, shared: Hashable, request: Any) -> Any:
+    """Return ``launch(shared, [request])[0]``; inside `in_lockstep`, others share that list."""
+    return _grant([_Wish(launch, shared, request)])[0]
+
+
+def _grant(wishes: Sequence[_Wish]) -> list[Any]:
     if isinstance(task := getcurrent(), _Task):
         return task.parent.switch(wishes)
     alike = defaultdict(list)
@@ -47,7 +50,7 @@ def in_lockstep(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         # What a task handed back last: its wishes or, once it is dead, its result.
         latest = [task.switch(item) for task, item in zip(tasks, items, strict=True)]
         while waiting := [k for k, task in enumerate(tasks) if not task.dead]:
-            answers = iter(ask([wish for k in waiting for wish in latest[k]]))
+            answers = iter(_grant([wish for k in waiting for wish in latest[k]]))
             for k in waiting:
                 latest[k] = tasks[k].switch([next(answers) for _ in latest[k]])
         return latest

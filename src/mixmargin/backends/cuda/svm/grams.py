@@ -1,6 +1,7 @@
 """Kernel matrices on the card: the standard kernels, and their sums and products."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.svm.rows import median_row, sample_of
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.cuda.card import Card
-from mixmargin.backends.cuda.lockstep import Wish, ask
+from mixmargin.backends.cuda.lockstep import ask
 from mixmargin.backends.cuda.svm import rounds, tiles
 from mixmargin.backends.cuda.svm.operands import CardTable, Operands
+from mixmargin.backends.cuda.svm.products import Products, multiply
 from mixmargin.backends.cuda.svm.rows import upload_rows
 from mixmargin.backends.formulas import EXPONENTIAL, STANDARD, Formula, fit_float32, formula_of
-from mixmargin.backends.gram import Gram, ResidentGram
+from mixmargin.backends.gram import Gram, Lists, ResidentGram
 from mixmargin.backends.variables import Variables
 from mixmargin.kernels import Kernel, Linear, Product, Scaled, Sum
 
@@ -85,6 +87,8 @@ class CardTables:
 
 class CardGram(ResidentGram):
     """A sum of terms between the rows X, or else Z, and Z."""
+
+    most_held = 512
 
     def __init__(self, tables: CardTables, X: Tensor | None, terms: list[Term], *, centred: bool) -> None:
         self._tables, self._X, self._terms = tables, X, terms
@@ -159,11 +163,17 @@ class CardGram(ResidentGram):
         if len(targets) == 0 or len(sources) == 0:
             return np.zeros(len(targets))
         step = max(_LEAST_SOURCES, len(sources) * len(targets) // _BUSY_TARGETS)
-        parts = [
-            _Product(self._numbers, targets, sources[p], coefficients[p]) for p in spans(len(sources), step)
-        ]
-        first, *others = ask([Wish(_multiply, self._operands, part) for part in parts])
-        return sum(others, first)
+        cuts = np.append(np.arange(0, len(sources), step), len(sources))
+        copies = Lists(np.tile(targets, len(cuts) - 1), len(targets) * np.arange(len(cuts)))
+        return (
+            self._multiply(copies, Lists(sources, cuts), coefficients).reshape(-1, len(targets)).sum(axis=0)
+        )
+
+    def multiply_each(self, targets: Lists, sources: Lists, coefficients: Floats) -> Floats:
+        """Take all the products in one launch."""
+        if len(targets.starts) == 2 or len(targets.rows) == 0 or len(sources.rows) == 0:
+            return self.multiply(targets.rows, sources.rows, coefficients)
+        return self._multiply(targets, sources, coefficients)
 
     def multiply_many(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Store bands of K on the card, and multiply each there."""
@@ -176,10 +186,21 @@ class CardGram(ResidentGram):
 
     def descend(self, rows: Integers, variables: Variables, goal: float, max_steps: int) -> tuple[int, float]:
         """Take rounds on the card, together with any other problems that are waiting to."""
+        whole = Lists(rows, np.array([0, len(rows)]))
+        [steps], [travel] = self._descend(whole, variables, np.array([goal]), np.array([max_steps]))
+        return int(steps), math.sqrt(travel) * float(self.scales[rows].max())
+
+    def hold(self, rows: Integers, starts: Integers) -> "CardStack":
+        """Return the problems on these lists of rows, for descent on all of them at once."""
+        return CardStack(self._descend, Lists(rows, starts))
+
+    def _descend(self, lists: Lists, variables: Variables, goals: Floats, max_steps: Integers) -> Floats:
         shared = self._operands, int(variables.groups.max()) + 1
-        problem = rounds.Descent(self._numbers, rows, variables, goal, max_steps)
-        [(steps, travel)] = ask([Wish(rounds.descend, shared, problem)])
-        return steps, travel * float(self.scales[rows].max())
+        descent = rounds.Descent(self._numbers, lists, variables, goals, max_steps)
+        return ask(rounds.descend, shared, descent)
+
+    def _multiply(self, targets: Lists, sources: Lists, coefficients: Floats) -> Floats:
+        return ask(multiply, self._operands, Products(self._numbers, targets, sources, coefficients))
 
     def _block(self, targets: Integers, sources: Integers) -> Tensor:
         card = self._card
@@ -190,30 +211,16 @@ class CardGram(ResidentGram):
         return out[0]
 
 
-class _Product(NamedTuple):
-    numbers: Floats
-    targets: Integers
-    sources: Integers
-    coefficients: Floats
+class CardStack(NamedTuple):
+    """A stack of small problems. Nothing of their matrices is kept between calls."""
 
+    take_rounds: Callable[[Lists, Variables, Floats, Integers], Floats]
+    lists: Lists
 
-def _multiply(operands: Operands, products: list[_Product]) -> list[Floats]:
-    card = operands.z.card
-    numbers, targets, sources, coefficients = zip(*products, strict=True)
-    counts = np.array([(len(one.targets), len(one.sources)) for one in products])
-    starts = counts.cumsum(axis=0) - counts
-    jobs = np.stack([starts, counts], axis=2).reshape(-1, 4).astype(np.int32)
-    # Powers of two bring the coefficients into the range of float32, and round nothing.
-    units = np.ldexp(0.5, np.frexp([np.abs(part).max() for part in coefficients])[1])
-    out = card.zeros(int(counts[:, 0].sum()))
-    operands.subtract_products(
-        int(counts[:, 0].max()),
-        card.upload(np.array(numbers)),
-        card.upload(jobs),
-        card.join(targets, torch.int32),
-        card.join(sources, torch.int32),
-        card.join([part / unit for part, unit in zip(coefficients, units, strict=True)], operands.dtype),
-        card.upload(-units),
-        out,
-    )
-    return np.split(card.download(out), starts[1:, 0])
+    def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
+        """Return the steps and the change in beta. The variables may pose all the lists several times."""
+        rows, starts = self.lists
+        copies, before = len(variables.scores) // len(rows), variables.coefficients.copy()
+        lists = Lists(np.tile(rows, copies), np.append(0, np.tile(np.diff(starts), copies).cumsum()))
+        steps, _ = self.take_rounds(lists, variables, goals, max_steps)
+        return steps.astype(np.int64), variables.coefficients - before

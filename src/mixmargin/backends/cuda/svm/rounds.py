@@ -4,7 +4,7 @@ A round is four launches: choose each problem's block, compute its K, solve it, 
 Nothing in it waits for the host, which stays some rounds ahead and looks back to see if all are done.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from mixmargin.backends.cuda.svm import smo
 from mixmargin.backends.cuda.svm.operands import Operands
 from mixmargin.backends.cuda.svm.selection import SLOTS, choose_blocks
 from mixmargin.backends.cuda.svm.tiles import N_TARGETS
+from mixmargin.backends.gram import Lists
 from mixmargin.backends.variables import Variables
 
 #: A block's side, and the warps that solve it.
@@ -28,49 +29,73 @@ BLOCK, WARPS = 1024, 4
 BLOCK_REDUCTION, WHOLE_REDUCTION = 0.3, 1e-3
 #: The most problems in a launch, and the share of the free memory that their blocks may take.
 _MOST_PROBLEMS, _MEMORY_SHARE = 528, 0.25
+#: So few blocks are not worth a look at the free memory.
+_FEW_PROBLEMS = 8
 _ROUNDS_PER_LOOK = 2
 
 
 class Descent(NamedTuple):
-    """One problem: its kernel's numbers, its variables, and when to stop."""
+    """Problems that lie end to end: their kernel's numbers, their variables, and when each is to stop."""
 
     numbers: Floats
-    rows: Integers
+    lists: Lists
     variables: Variables
-    goal: float
-    max_steps: int
+    goals: Floats
+    max_steps: Integers
 
 
-def descend(shared: tuple[Operands, int], problems: list[Descent]) -> list[tuple[int, float]]:
-    """Improve the variables in place. Return each problem's steps and the root of its `smo.TRAVEL`."""
+def descend(shared: tuple[Operands, int], descents: list[Descent]) -> list[Floats]:
+    """Improve the variables in place. Return a row each of the problems' `smo.STEPS` and `smo.TRAVEL`."""
     operands, n_groups = shared
-    at_once = len(problems)
-    if at_once > 1:
-        room = _MEMORY_SHARE * operands.z.card.free_bytes() / BLOCK**2 / operands.dtype.itemsize
-        at_once = max(1, min(_MOST_PROBLEMS, int(room)))
-    return [
-        one for part in spans(len(problems), at_once) for one in _descend(operands, n_groups, problems[part])
-    ]
-
-
-def _descend(operands: Operands, n_groups: int, problems: list[Descent]) -> list[tuple[int, float]]:
-    card, n_jobs = operands.z.card, len(problems)
-    counts = np.array([len(problem.rows) for problem in problems])
-    starts = counts.cumsum() - counts
-    table = np.stack([starts, counts, BLOCK * np.arange(n_jobs), 0 * counts], axis=1)
+    card = operands.z.card
+    numbers, lists, parts, goals, max_steps = zip(*descents, strict=True)
+    starts, counts = end_to_end(lists)
     reductions = np.where(counts <= BLOCK, WHOLE_REDUCTION, BLOCK_REDUCTION)
-    limits = [(one.goal, share, one.max_steps, 0, 0) for one, share in zip(problems, reductions, strict=True)]
-    jobs, ledgers = card.upload(table.astype(np.int32)), card.upload(np.array(limits, np.float64))
-    numbers = card.upload(np.array([problem.numbers for problem in problems]))
-    rows = card.join([problem.rows for problem in problems], torch.int32)
-    *reals, groups = zip(*(problem.variables for problem in problems), strict=True)
-    variables = (*(card.join(parts, torch.float64) for parts in reals), card.join(groups, torch.uint8))
+    limits = np.stack(
+        [np.concatenate(goals), reductions, np.concatenate(max_steps), 0 * counts, 0 * counts], 1
+    )
+    n_problems = np.array([len(part) for part in goals])
+    all_numbers, ledgers = card.upload(np.repeat(numbers, n_problems, axis=0)), card.upload(limits)
+    rows = card.join([part.rows for part in lists], torch.int32)
+    *reals, groups = zip(*parts, strict=True)
+    variables = (*(card.join(arrays, torch.float64) for arrays in reals), card.join(groups, torch.uint8))
 
+    at_once = min(len(counts), _MOST_PROBLEMS)
+    if at_once > _FEW_PROBLEMS:
+        room = _MEMORY_SHARE * card.free_bytes() / BLOCK**2 / operands.dtype.itemsize
+        at_once = max(1, min(at_once, int(room)))
+    for some in spans(len(counts), at_once):
+        jobs = np.stack(
+            [starts[some], counts[some], BLOCK * np.arange(len(counts[some])), 0 * counts[some]], 1
+        )
+        _take_rounds(operands, n_groups, jobs, all_numbers[some], ledgers[some], rows, variables)
+
+    ends = np.cumsum([len(part.rows) for part in lists])[:-1]
+    for column, values in enumerate(variables[:2]):
+        for part, fetched in zip(parts, np.split(card.download(values), ends), strict=True):
+            part[column][:] = fetched
+    return np.split(
+        card.download(ledgers).T[[smo.STEPS.value, smo.TRAVEL.value]], n_problems.cumsum()[:-1], 1
+    )
+
+
+def end_to_end(lists: Sequence[Lists]) -> tuple[Integers, Integers]:
+    """Return where each list starts once all are joined, and its length."""
+    counts = np.concatenate([np.diff(part.starts) for part in lists])
+    return counts.cumsum() - counts, counts
+
+
+def _take_rounds(
+    operands: Operands, n_groups: int, table: Integers, numbers: Tensor, ledgers: Tensor, rows: Tensor,
+    variables: tuple[Tensor, ...],
+) -> None:  # fmt: skip
+    card, n_jobs = operands.z.card, len(table)
+    jobs = card.join([table], torch.int32)
     blocks = torch.full((n_jobs, BLOCK), -1, dtype=torch.int32, device=card.device)
     block_rows, scratch = torch.empty_like(blocks), card.empty((n_jobs, smo.SCRATCH_ROWS.value, BLOCK))
     matrices = card.empty((n_jobs, BLOCK, BLOCK), operands.dtype)
     moves = torch.empty_like(blocks), card.empty((n_jobs, BLOCK), operands.dtype), card.empty(n_jobs)
-    n_runs, most = BLOCK // SLOTS.value, int(counts.max())
+    n_runs, most = BLOCK // SLOTS.value, int(table[:, N_TARGETS.value].max())
     runs, lanes = n_runs if INTERPRETED else 1, 32 if most * n_groups <= 128 * n_runs else 256
 
     def take_round() -> None:
@@ -85,10 +110,6 @@ def _descend(operands: Operands, n_groups: int, problems: list[Descent]) -> list
         operands.subtract_products(most, numbers, jobs, rows, *moves, variables[0])
 
     _repeat_while_any(take_round, jobs[:, N_TARGETS.value], card)
-    for column, values in enumerate(variables[:2]):
-        for problem, part in zip(problems, np.split(card.download(values), starts[1:]), strict=True):
-            problem.variables[column][:] = part
-    return [(int(ledger[smo.STEPS.value]), ledger[smo.TRAVEL.value] ** 0.5) for ledger in ledgers.tolist()]
 
 
 def _repeat_while_any(launch: Callable[[], None], flags: Tensor, card: Card) -> None:
