@@ -13,6 +13,7 @@ from sklearn.datasets import make_blobs
 import mixmargin as mm
 from mixmargin.backends.cuda.card import Card
 from mixmargin.backends.cuda.svm import rounds
+from mixmargin.backends.cuda.svm.grams import CardGram
 from mixmargin.backends.kinds import to_host
 from mixmargin.kernels import RBF, Linear
 
@@ -28,6 +29,12 @@ def batches(monkeypatch):
 
     monkeypatch.setattr(rounds, "descend", counted)
     return sizes
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    """Have the problems solved as large ones are, and not in stacks."""
+    monkeypatch.setattr(CardGram, "most_held", 0)
 
 
 def blobs(n_rows, n_classes=2):
@@ -53,7 +60,7 @@ def on_card(model):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_each_machine_has_the_hosts_optimum_and_its_own_proof(model, batches):
+def test_each_machine_has_the_hosts_optimum_and_its_own_proof(model, batches, alone):
     X, y = blobs(520)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
     ours, hosts = on_card(model).fit(X, y, weights), clone(model).fit(X, y, weights)
@@ -75,7 +82,9 @@ def test_pairs_share_a_launch_and_the_model_opens_without_a_card(batches, tmp_pa
     assert_array_equal(model.predict(X), mm.SVC(C=0.3, gamma=0.02).fit(X, y).predict(X))
 
 
-def test_a_search_solves_its_whole_grid_in_one_batch(batches, card):
+@pytest.mark.parametrize("most_held", [0, 2048])
+def test_a_search_solves_its_whole_grid_in_one_batch(most_held, batches, card, monkeypatch):
+    monkeypatch.setattr(CardGram, "most_held", most_held)
     X, y = blobs(1040)
     search = mm.SVCSearch(C=[0.2, 1], gamma=[0.005, 0.01], cv=2, refit=False, scoring="roc_auc")
     ours = on_card(search).fit(card.upload(X), card.upload(y))
@@ -83,6 +92,14 @@ def test_a_search_solves_its_whole_grid_in_one_batch(batches, card):
     assert_allclose(
         ours.cv_results_["mean_test_score"], search.fit(X, y).cv_results_["mean_test_score"], 1e-4
     )
+
+
+def test_small_nu_pairs_with_probabilities_are_solved_on_the_card(batches):
+    X, y = blobs(540, 3)
+    model = mm.NuSVC(nu=0.1, gamma=0.01, probability=True)
+    assert_allclose(on_card(model).fit(X, y).predict_proba(X), model.fit(X, y).predict_proba(X), atol=5e-3)
+    assert batches[0] == 3
+    assert max(batches) == 15
 
 
 @pytest.mark.parametrize("as_input", [np.asarray, sparse.csr_array, np.float32])
@@ -112,7 +129,9 @@ def test_tensors_give_tensors(kernel, card):
     )
 
 
-def test_max_iter_caps_the_cards_steps():
+@pytest.mark.parametrize("most_held", [0, 2048])
+def test_max_iter_caps_the_cards_steps(most_held, monkeypatch):
+    monkeypatch.setattr(CardGram, "most_held", most_held)
     with pytest.warns(UserWarning, match="max_iter=5"):
         assert mm.SVC(max_iter=5, device="cuda").fit(*blobs(520)).n_iter_ == 5
 

@@ -149,6 +149,6 @@ class ResidentGram(Gram):
         Returns the steps and, over the rounds, the root sum of squares of a bound on |change in beta|'m.
         """
 
+    @abstractmethod
     def hold(self, rows: Integers, starts: Integers) -> Held:
         """Return K among the ``rows[starts[k]:starts[k + 1]]`` for each k, on the device."""
-        raise NotImplementedError

@@ -64,11 +64,7 @@ class Trainer(MethodChoice):
 
     def hold(self, rows: Integers, starts: Integers) -> Held:
         """Return the matrices of a stack, for this thread to pass to `train` again and again."""
-        if (
-            isinstance(gram := self._stacked, ResidentGram)
-            and self.n_trained > SMALL
-            and gram.most_held > Gram.most_held
-        ):
+        if isinstance(gram := self._stacked, ResidentGram) and self.n_trained > SMALL:
             return gram.hold(rows, starts)
         return HeldStack(self._stacked, rows, starts, self.settings.team)
 

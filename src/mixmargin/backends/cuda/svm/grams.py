@@ -88,7 +88,7 @@ class CardTables:
 class CardGram(ResidentGram):
     """A sum of terms between the rows X, or else Z, and Z."""
 
-    most_held = 512
+    most_held = 2048
 
     def __init__(self, tables: CardTables, X: Tensor | None, terms: list[Term], *, centred: bool) -> None:
         self._tables, self._X, self._terms = tables, X, terms
