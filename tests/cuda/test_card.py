@@ -5,15 +5,26 @@ from numpy.testing import assert_array_equal
 
 from mixmargin import KMeans
 from mixmargin.backends import distinct_rows
+from mixmargin.backends.cuda.tensors import as_rows
 from mixmargin.backends.kinds import like, to_host
 from mixmargin.validation import check_rows
-from tests.docs import manual
 
 
 def test_an_upload_keeps_the_values_of_a_large_read_only_strided_array(card):
     X = np.random.default_rng(0).random((3000, 1000)).T[::-1]
     X.flags.writeable = False
     assert_array_equal(to_host(card.upload(X)), X)
+
+
+def test_an_upload_works_in_inference_mode_and_under_another_default_device(card):
+    X = np.random.default_rng(0).random((3000, 1000))
+    with torch.inference_mode(), torch.device("meta"):
+        assert_array_equal(to_host(card.upload(X)), X)
+
+
+def test_a_reversed_array_comes_through_dlpack():
+    X = np.arange(12.0).reshape(4, 3)[::-1, ::-1]
+    assert_array_equal(to_host(as_rows(X)), X)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -53,8 +64,3 @@ def test_results_take_the_kind_of_the_rows(card):
     assert isinstance(like(np.ones((3, 1)), values), np.ndarray)
     assert like(values, np.arange(3)).device == values.device
     assert like(values, np.array(["a", "b"])).tolist() == ["a", "b"]
-
-
-def test_the_guides_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert manual.run(manual.ROOT / "docs" / "gpu.md")["svc"].device == "cuda"

@@ -21,9 +21,9 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "kind": np.array(["low", "high"])[GROUPS]}).to_csv("t.csv")
     Image.fromarray(np.uint8(12 * X[:, [0, 1, 1]].clip(0).reshape(5, 8, 3))).save("p.png")
-    devices, is_ready = set(), validation._is_ready
+    devices, has_the_shape = set(), validation._has_the_shape
     monkeypatch.setattr(
-        validation, "_is_ready", lambda *given: devices.add(given[0].device) or is_ready(*given)
+        validation, "_has_the_shape", lambda *given: devices.add(given[0].device) or has_the_shape(*given)
     )
 
     def run(line):

@@ -19,7 +19,6 @@ from mixmargin.backends.cpu.csr import is_clean_csr
 from mixmargin.backends.cpu.duplicates import DistinctRows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
-from mixmargin.backends.cpu.memory import require_memory
 from mixmargin.backends.cpu.mixture import Rows
 from mixmargin.backends.cpu.threads import Team, usable_cores
 from mixmargin.backends.kinds import is_dask, is_tensor
@@ -28,6 +27,7 @@ from mixmargin.backends.parts import mapped
 from mixmargin.backends.parts.base import Parts
 from mixmargin.backends.parts.kmeans import PartedClusterRows
 from mixmargin.backends.parts.mixture import PartedRows
+from mixmargin.memory import require_memory
 
 if TYPE_CHECKING:
     from mixmargin.backends.cuda.card import Card

@@ -62,7 +62,7 @@ def in_precision_of(rows: Any, values: Any) -> Any:
 def to_host(value: Any) -> Any:
     """Return a PyTorch or CuPy array as a NumPy one, and anything else as it is."""
     if is_tensor(value):
-        return value.numpy(force=True)
+        return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy(force=True)
     return value.get() if is_cupy(value) else value
 
 

@@ -1,6 +1,5 @@
 """The passes that the SVM solvers use."""
 
-from mixmargin.backends.cpu.memory import available_bytes
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
 from mixmargin.backends.cpu.svm.gap import GapTerms, find_doubtful, gap_terms, settle, term_sizes
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
@@ -26,6 +25,7 @@ from mixmargin.backends.tables import (
     whole_table,
 )
 from mixmargin.backends.variables import Survey, Variables
+from mixmargin.memory import available_bytes
 
 __all__ = [
     "BLOCK_MULTIPLE",

@@ -36,7 +36,7 @@ def current_device() -> torch.device:
 def _staged(arrays: Sequence[NDArray[Any]], dtype: torch.dtype) -> Tensor:
     """Return the arrays end to end in page-locked memory, which PyTorch reuses once a copy has left it."""
     shape = sum(map(len, arrays)), *arrays[0].shape[1:]
-    stage = torch.empty(shape, dtype=dtype, pin_memory=not INTERPRETED)
+    stage = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=not INTERPRETED)
     np.concatenate(arrays, out=stage.numpy(), casting="unsafe")
     return stage
 
@@ -64,7 +64,7 @@ class Card(Team):
         out, stream = self.empty(array.shape, dtype), None if INTERPRETED else torch.cuda.current_stream()
 
         def send(part: slice) -> None:
-            with torch.cuda.stream(stream):
+            with torch.cuda.stream(stream), torch.inference_mode(out.is_inference()):  # Both are per thread.
                 out[part].copy_(_staged([array[part]], dtype), non_blocking=True)
 
         self.map(send, spans(len(array), max(1, _STAGE_BYTES * len(array) // array.nbytes)))

@@ -10,7 +10,8 @@ from mixmargin.backends.cuda.card import current_device
 
 def as_rows(X: Any) -> Tensor:
     """Return X as a C-ordered float32 or float64 tensor on the card; in place, if it is one."""
-    rows = X.detach() if isinstance(X, Tensor) else torch.from_dlpack(X)
+    # PyTorch aborts the process on a negative stride, so CuPy puts its own arrays in order.
+    rows = X.detach() if isinstance(X, Tensor) else torch.from_dlpack(X.astype(X.dtype, "C", copy=False))
     if rows.is_complex():
         raise ValueError("Complex data not supported")
     if rows.layout != torch.strided:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from mixmargin.backends.kinds import to_host
 from mixmargin.io.model_format.container import Arrays
 from mixmargin.io.model_format.fields import Array, Field, Plain, Reader, Real, expect, within
 from mixmargin.io.model_format.records import OneOf, Record
@@ -47,7 +48,7 @@ class Setting(Field):
         if isinstance(value, Kernel):
             return {"kernel": KERNEL.dump(value, arrays)}
         if hasattr(value, "__array__"):
-            value = np.asarray(value)
+            value = np.asarray(to_host(value))
         if isinstance(value, np.ndarray) and value.dtype.kind in _ANY_ARRAY.kind:
             return {"array": arrays.put(value)}
         if isinstance(value, np.ndarray):
