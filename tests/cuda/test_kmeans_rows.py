@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -73,6 +74,13 @@ def test_streamed_rows_give_the_sums_of_the_whole_and_the_sample_of_the_cpu(rows
         each.sample(50, np.random.default_rng(1), X[:4]) for each in (rows, cluster_rows(X, weights, Team(1)))
     )
     assert_allclose(ours.weights, hosts.weights)
+
+
+def test_distances_reach_a_numpy_array_whatever_the_default_device(rows_of, monkeypatch):
+    X, out = np.array([[0.0], [3]]), np.zeros((2, 2))
+    monkeypatch.setattr(torch, "as_tensor", torch.tensor)  # It copies where the default device is a GPU.
+    rows_of(X).squared_distances(X, out)
+    assert_array_equal(out, [[0, 9], [9, 0]])
 
 
 def test_sparse_rows_are_refused_with_the_way_out(rows_of):

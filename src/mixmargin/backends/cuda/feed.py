@@ -28,8 +28,6 @@ _SCRATCH_BYTES, _MOST_HALVINGS = 6 << 30, 5
 _BYTES_PER_ROW = 64
 #: Rows of fewer bytes stay without a look at the free memory.
 _TRIFLE = 1 << 26
-#: Results up to this size come back through page-locked memory, which is several times faster.
-_PINNED_BYTES = 1 << 28
 
 #: One pass at a time: each fills the card, and takes scratch of its own.
 _turn = threading.RLock()
@@ -104,7 +102,7 @@ class Feed:
         return self.card.join([values.ravel()], torch.float64).view(values.shape)
 
     def fetch(self, values: Tensor) -> Any:
-        """Return a copy as a NumPy array, by way of page-locked memory."""
+        """Return a small copy as a NumPy array. Its memory is page-locked, so it is not for keeping."""
         return self.card.download_later(values)()
 
     def output(self, *shape: int, dtype: torch.dtype = torch.float64) -> Tensor:
@@ -112,9 +110,7 @@ class Feed:
         size = (self.n_rows, *shape)
         n_bytes = math.prod(size) * dtype.itemsize
         if self._from_host:
-            return torch.empty(
-                size, dtype=dtype, device="cpu", pin_memory=n_bytes <= _PINNED_BYTES and not INTERPRETED
-            )
+            return torch.empty(size, dtype=dtype, device="cpu")
         self.card.require(n_bytes, "the result", "pass the rows in batches")
         return self.card.empty(size, dtype)
 

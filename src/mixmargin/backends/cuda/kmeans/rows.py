@@ -50,7 +50,7 @@ class CardPartition:
     def labels(self) -> Integers:
         """Return a copy of the latest labels, in host memory."""
         with self._feed.turn():
-            return self._feed.fetch(self.tensor)
+            return self._feed.card.download(self.tensor)
 
 
 class CardClusterRows:
@@ -76,8 +76,9 @@ class CardClusterRows:
         """Fill `out`, an array or a tensor, with the squared distance from each row to each point."""
         with self._feed.turn():
             targets = self._feed.send(points)
+            whole = torch.from_numpy(out) if isinstance(out, np.ndarray) else out
             for span, rows in self._feed.blocks(_CELLS // len(points)):
-                torch.as_tensor(out)[span] = distances(rows.X, targets)
+                whole[span] = distances(rows.X, targets)
 
     def farthest(self, centres: Floats, count: int) -> FarRows:
         """Return the distinct rows farthest from any centre, the farthest first."""
