@@ -37,10 +37,7 @@ def row_by_row(method: Method) -> Method:
                 delattr(model, name)
         if is_dask(X):
             model.n_threads = 1  # The partitions are what runs side by side.
-        return map_rows(partial(_call, model, method.__name__), X)
+        # Not by its name: an override or a wrapper that led here would be applied a second time.
+        return map_rows(partial(method, model), X)
 
     return cast(Method, wherever)
-
-
-def _call(model: Any, name: str, X: MatrixLike) -> Any:
-    return getattr(model, name)(X)

@@ -35,11 +35,12 @@ def check_collection(estimator: BaseEstimator, X: MatrixLike, *, by_newton: bool
     """Return a Dask collection as `Parts` for Newton's method, and otherwise as a whole table."""
     comes_in_parts(estimator, X)
     check_columns(estimator, X, reset=True)
-    if by_newton and estimator.n_features_in_ <= _WIDEST:
-        return check_rows(estimator, X, reset=True, accept_parts=True)
-    require_room(X, _REMEDY)
+    stays_in_parts = by_newton and estimator.n_features_in_ <= _WIDEST
+    if not stays_in_parts:
+        require_room(X, _REMEDY)
     parts = check_rows(estimator, X, reset=True, accept_parts=True)
-    return whole_table(parts, _REMEDY)
+    parts.keep_order()
+    return parts if stays_in_parts else whole_table(parts, _REMEDY)
 
 
 class PartedTrainer(Trainer):

@@ -9,7 +9,6 @@ from typing import Any
 import dask
 import psutil
 from dask.base import get_scheduler
-from distributed import Client
 
 from mixmargin.backends.parts.base import Result
 from mixmargin.memory import available_bytes
@@ -25,6 +24,8 @@ PATIENCE = 15
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Compute on the cluster whose scheduler is at this address, for the length of a ``with`` block."""
+    from distributed import Client  # The local scheduler does without it.
+
     try:
         client = Client(address, timeout=PATIENCE)
     except (OSError, ValueError) as error:

@@ -11,6 +11,10 @@ import numpy as np
 from mixmargin.arrays import Floats
 from mixmargin.backends.parts.base import float_type
 
+#: How a frame is planned, so that X, y and the weights come in one order and are cut as their frame is.
+#: Tuning joins the files of a narrow selection; the other shuffles leave rows in the order of their arrival.
+_IN_STEP = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
+
 
 def as_matrix(X: Any) -> Any:
     """Return a Dask array of the same rows, in which every block has all the columns."""
@@ -19,9 +23,7 @@ def as_matrix(X: Any) -> Any:
             f"Expected a 2D array, got {X.ndim}D; give X a row per sample and a column per feature"
         )
     if not isinstance(X, da.Array):
-        # Tuning joins the files of a narrow selection, and a result would no longer line up with its frame.
-        with dask.config.set({"optimization.tune.active": False}):
-            return X.astype(float_type(list(X.dtypes))).to_dask_array()
+        return _as_array(X.astype(float_type(list(X.dtypes))))
     if np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
@@ -29,10 +31,16 @@ def as_matrix(X: Any) -> Any:
 
 def as_vector(values: Any, name: str) -> Any:
     """Return a Dask array or Series as a one-dimensional Dask array whose length is known."""
-    vector = values if isinstance(values, da.Array) else values.to_dask_array()
+    vector = values if isinstance(values, da.Array) else _as_array(values)
     if vector.ndim != 1:
         raise ValueError(f"{name} has {vector.ndim} dimensions; give one value per row")
     return vector.copy().compute_chunk_sizes() if np.isnan(vector.shape[0]) else vector
+
+
+def gathered(values: Any) -> Any:
+    """Return a collection in memory, with its rows in the order that `as_matrix` gives them."""
+    with dask.config.set(_IN_STEP):
+        return values.compute()
 
 
 def weights_and_range(sample_weight: Any) -> tuple[Any, float, float]:
@@ -62,6 +70,11 @@ def stacked(read: Callable[[int], Floats], count: int, width: int) -> Any:
     """Return the float64 rows of ``read(0)``, ``read(1)`` and so on, as a lazy array of unknown length."""
     task = dask.delayed(read, pure=False)
     return da.concatenate([da.from_delayed(task(n), (np.nan, width), np.float64) for n in range(count)])
+
+
+def _as_array(frame: Any) -> Any:
+    with dask.config.set(_IN_STEP):
+        return frame.to_dask_array()
 
 
 def _apply(blocks: list[Any], shared: tuple[Callable[[Floats], Any], Any]) -> Any:

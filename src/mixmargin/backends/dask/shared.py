@@ -26,6 +26,7 @@ class SharedTable:
     def __init__(self, parts: Parts) -> None:
         self._client, self.shape = current_client(), parts.shape
         self._spare = room_for_a_solver() - _bytes_needed(self.shape)
+        parts[np.cumsum(parts.lengths) - 1]  # A task on each part, which checks it.
         self._rows = self._client.compute(dask.delayed(np.concatenate)(parts.blocks))
 
     def __getitem__(self, rows: Integers | slice) -> Floats:

@@ -1,6 +1,7 @@
 """Rows in parts, and the one way to compute on them: a task for each part, and a merge of the results."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,11 +16,16 @@ from mixmargin.backends.cpu.threads import Team
 
 Result = TypeVar("Result")
 
+#: About so many rows of a part, evenly spaced, tell one reading of it from another.
+_MARKED_ROWS = 64
+
 
 class Findings(NamedTuple):
     """What a first look at a part shows."""
 
-    n_rows: int
+    shape: tuple[int, ...]
+    #: See `mark_of`.
+    mark: int
     has_nan: bool
     has_infinity: bool
     #: Whether the passes can read it without a copy.
@@ -33,12 +39,18 @@ def as_rows(block: Any, dtype: np.dtype[Any]) -> Floats:
     return np.require(block, dtype, ["C", "A", "E"])
 
 
+def mark_of(X: Floats) -> int:
+    """Return a checksum of a few rows, which changes when the part is shuffled or drawn anew."""
+    return zlib.crc32(np.asarray(X)[:: len(X) // _MARKED_ROWS + 1].tobytes())
+
+
 def look_at(dtype: np.dtype[Any], block: Any) -> list[Findings]:
     """Return a part's findings, in a list so that those of many parts add up."""
     X = as_rows(block, dtype)
     odd = not math.isfinite(np.einsum("ij->", X))
     is_ready = isinstance(block, np.ndarray) and np.may_share_memory(X, block)
-    return [Findings(len(X), odd and bool(np.isnan(X).any()), odd and bool(np.isinf(X).any()), is_ready)]
+    has_nan, has_infinity = odd and bool(np.isnan(X).any()), odd and bool(np.isinf(X).any())
+    return [Findings(X.shape, mark_of(X), has_nan, has_infinity, is_ready)]
 
 
 def float_type(dtypes: Sequence[Any]) -> np.dtype[Any]:
@@ -56,7 +68,7 @@ class Parts(ABC):
         self.source = source
         #: For each part, what `run` turns into its rows.
         self.blocks = blocks
-        self.lengths = [part.n_rows for part in found]
+        self.lengths = [part.shape[0] for part in found]
         self.dtype, self.shape = dtype, (sum(self.lengths), int(source.shape[1]))
         self.has_nan = any(part.has_nan for part in found)
         self.has_infinity = any(part.has_infinity for part in found)
@@ -78,6 +90,9 @@ class Parts(ABC):
     @abstractmethod
     def map_rows(self, function: Callable[[Floats], Any]) -> Any:
         """Apply a function that treats each row alone. The result is lazy if the source is."""
+
+    def keep_order(self) -> None:  # noqa: B027  (only a lazy source can change)
+        """Refuse rows that change places between readings, since labels or weights go with them."""
 
     @property
     def whole(self) -> Floats | None:
