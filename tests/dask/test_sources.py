@@ -37,7 +37,7 @@ def merged():
     return dd.from_pandas(table[["key", "x"]], 6).merge(dd.from_pandas(table[["key", "y"]], 6), on="key")
 
 
-def test_weights_stay_with_the_rows_of_a_merged_frame(client):
+def test_weights_stay_with_the_rows_of_a_merged_frame():
     table = merged()
     model = mm.KMeans(1, init=[[0]]).fit(table[["x"]], sample_weight=table.y)
     assert_allclose(model.cluster_centers_, np.linspace(-1, 1, 400)[200:].mean())
@@ -87,3 +87,10 @@ def test_an_override_of_a_prediction_is_applied_once():
 def test_the_local_scheduler_does_without_distributed(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "room_for_rows" in runpy.run_path(cluster.__file__)
+
+
+def test_labels_stay_with_the_rows_of_a_merged_frame():
+    table = merged()
+    model = mm.SVC(kernel="linear", C=np.inf).fit(table[["x"]], table.y)
+    assert model.margin_ == pytest.approx(2 / 399)
+    assert model.score(table[["x"]], table.y) == 1

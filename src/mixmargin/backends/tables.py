@@ -37,8 +37,12 @@ def place_rows(X: Matrix, team: Team) -> Matrix:
 
 
 def in_memory(values: Any) -> Any:
-    """Return labels, weights or predictions in host memory, wherever they lie."""
-    return values.compute() if is_dask(values) else to_host(values)
+    """Return rows, labels, weights or predictions in host memory, wherever they lie."""
+    if is_dask(values):
+        from mixmargin.backends.dask.collections import gathered
+
+        return gathered(values)
+    return to_host(values)
 
 
 def require_room(X: Any, remedy: str) -> None:

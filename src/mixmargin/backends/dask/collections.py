@@ -10,6 +10,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats
 from mixmargin.backends.parts.base import float_type
+from mixmargin.memory import require_memory
 
 #: How a frame is planned, so that X, y and the weights come in one order and are cut as their frame is.
 #: Tuning joins the files of a narrow selection; the other shuffles leave rows in the order of their arrival.
@@ -39,6 +40,8 @@ def as_vector(values: Any, name: str) -> Any:
 
 def gathered(values: Any) -> Any:
     """Return a collection in memory, with its rows in the order that `as_matrix` gives them."""
+    if isinstance(values, da.Array):  # A frame's size, and NaN here, are not known before they are read.
+        require_memory(values.nbytes, "This Dask array, which is needed whole,", "pass a part of it")
     with dask.config.set(_IN_STEP):
         return values.compute()
 
