@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
 from mixmargin.backends import Parts, in_parts, is_clean_csr, open_device, require_gpu_extra
-from mixmargin.backends.kinds import is_cupy, is_dask, is_large_file, is_on_card, is_tensor, to_host
+from mixmargin.backends.kinds import is_cupy, is_dask, is_large_file, is_on_card, is_tensor
+from mixmargin.backends.tables import in_memory
 
 #: Up to this many cells, a mask of them all is no burden.
 _SMALL = 1 << 20
@@ -32,7 +33,7 @@ def check_rows(
     With ``reset`` the estimator records the number and names of the columns; without it, X must
     match them. The result may share memory with X. For an estimator on a GPU, a PyTorch or CuPy
     array becomes a tensor on the card. With ``accept_parts``, a Dask collection or a large
-    mapped file becomes `Parts`, and stays where it is.
+    mapped file becomes `Parts`, and stays where it is; without it, a Dask collection is computed.
     """
     is_clean = _is_clean_array(X, allow_nan) or (accept_sparse and is_clean_csr(X))
     if is_clean and _has_the_shape(estimator, X, reset, min_rows):
@@ -40,10 +41,7 @@ def check_rows(
             estimator.n_features_in_ = X.shape[1]
         return X
     if is_dask(X) and not accept_parts:
-        raise TypeError(
-            f"this method of {type(estimator).__name__} needs the rows in memory, and X is a Dask "
-            "collection; pass X.compute(), or a part of it"
-        )
+        X = in_memory(X)
     if accept_parts and comes_in_parts(estimator, X):
         return _check_parts(estimator, X, reset, allow_nan, min_rows)
     if (is_tensor(X) or is_cupy(X)) and getattr(estimator, "device", None) == "cuda":
@@ -168,7 +166,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        to_host(sample_weight), ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+        in_memory(sample_weight), ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
     )
     _require_one_each(weights.shape, n_rows)
     if weights.min() < 0:

@@ -66,3 +66,8 @@ def test_no_copy_is_made_of_repeated_or_weightless_rows(tmp_path, model):
     tracemalloc.stop()
     assert peak < file.nbytes / 3
     assert_array_equal(np.sort(model.predict(CENTRES)), [0, 1, 2])
+
+
+def test_a_copy_in_memory_is_no_file(small_blocks, tmp_path):
+    file = on_disk(groups(10), tmp_path)
+    assert [kinds.is_large_file(rows) for rows in (file, file[2:], file.copy())] == [True, True, False]

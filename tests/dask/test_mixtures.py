@@ -195,7 +195,7 @@ def spoiled(value):
         (lambda: started().fit(uneven(X), None, uneven(0 * WEIGHTS)), ValueError, "every sample_weight"),
         (lambda: started().fit(uneven(X), None, uneven(GAPPED[:, 0])), ValueError, "weight contains NaN"),
         (lambda: started(device="cuda").fit(uneven(X)), ValueError, "does not take Dask"),
-        (lambda: started().partial_fit(uneven(X)), TypeError, r"X.compute\(\)"),
+        (lambda: started().partial_fit(da.zeros((10**12, 3), chunks=(10**11, 3))), MemoryError, "a part"),
         (lambda: started().predict(uneven(X)), NotFittedError, "not fitted"),
         (lambda: started().fit(X).predict(uneven(X[:, :2])), ValueError, "has 2 features"),
     ],

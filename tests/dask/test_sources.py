@@ -94,3 +94,28 @@ def test_labels_stay_with_the_rows_of_a_merged_frame():
     model = mm.SVC(kernel="linear", C=np.inf).fit(table[["x"]], table.y)
     assert model.margin_ == pytest.approx(2 / 399)
     assert model.score(table[["x"]], table.y) == 1
+
+
+def test_methods_that_need_the_rows_in_memory_compute_them():
+    shares, y = np.eye(3)[GROUPS], GROUPS == 2
+    for call in (
+        lambda cut: mm.GaussianMixture(3, random_state=0).partial_fit(cut(X), None, cut(1 + GROUPS)).means_,
+        lambda cut: mm.GaussianMixture(3).m_step(cut(X), cut(shares)).means_,
+        lambda cut: mm.SVC(kernel="linear").fit(X, y).margin_report(cut(X), cut(y)).slack,
+    ):
+        assert_array_equal(call(uneven), call(np.asarray))
+
+
+def test_what_only_wraps_a_collection_is_read_as_an_array():
+    class Labelled:
+        """As xarray's DataArray, which has Dask's protocol whatever it holds."""
+
+        ndim, shape = X.ndim, X.shape
+
+        def __dask_graph__(self):
+            return None
+
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+    assert mm.KMeans(3, init=START).fit(Labelled()).inertia_ == mm.KMeans(3, init=START).fit(X).inertia_

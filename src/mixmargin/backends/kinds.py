@@ -29,14 +29,18 @@ def is_on_card(value: Any) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    """Tell whether this is a Dask array, DataFrame or Series."""
-    return hasattr(type(value), "__dask_graph__") and hasattr(value, "ndim")
+    """Tell whether this is a Dask array, DataFrame or Series. What wraps one, as xarray does, is not."""
+    return hasattr(type(value), "__dask_graph__") and (
+        _is_a(value, "dask.array", "Array")
+        or any(_is_a(value, "dask.dataframe", name) for name in ("DataFrame", "Series"))
+    )
 
 
 def is_large_file(value: Any) -> bool:
     """Tell whether this is a table of numbers mapped from a file, and too large to copy lightly."""
     return (
         isinstance(value, np.memmap)
+        and value.mode is not None  # A copy in memory keeps the type.
         and value.ndim == 2
         and value.dtype.kind in "biuf"
         and value.nbytes > _LARGE_FILE
