@@ -28,7 +28,7 @@ class Case(NamedTuple):
 CASES = {
     "linear fit": Case({"kernel": "linear"}, 50, 0.1, (500_000, 5_000_000)),
     "RBF predict": Case({}, 20, 0.1, (200_000, 2_000_000), predicts=True),
-    "RBF fit": Case({"cache_size": 200}, 10, 0.01, (50_000, 500_000)),
+    "RBF fit": Case({"cache_size": 200}, 4, 0.01, (50_000, 500_000)),
 }
 
 

@@ -6,8 +6,8 @@ bound are set aside, and brought up to date in one product when the others are d
 
 Blocks are solved by SMO, which is fast until the problem is ill-conditioned: huge C, or a kernel of
 low rank. Once SMO has stalled, an exact active-set solver is tried whenever SMO has spent as much
-work as that will cost, and goes on for as long as it gains more per unit of work. When the two would
-have cost a quarter as much as an interior-point solve of all the variables at hand, one is done.
+work as that will cost, and goes on for as long as it gains more per unit of work. When the two have
+cost as much as an interior-point solve of all the variables at hand would, one is done.
 """
 
 import math
@@ -52,6 +52,10 @@ _RESIDENT_STEP_WORK = 5e4
 _PIVOT_WORK = 16
 #: Times the cube of the rows: thirty Cholesky factorisations in float64.
 _INTERIOR_WORK = 12
+#: No interior-point solve comes before so much work, as a small one is mostly interpreted.
+_LEAST_STALL = 1e9
+#: While the violation is so many times its goal, it comes so many times sooner.
+_FAR, _EAGERNESS = 1000, 4
 
 
 class Descent:
@@ -218,7 +222,11 @@ class Descent:
         likely_work = _PIVOT_WORK * seen.n_free * size * (size - seen.n_free / 2) / 4
         is_due = self._credit > likely_work or self._exact_rate > max(self._smo_rate, 0)
         pivot_work = _PIVOT_WORK * self._pivots_for(size) * seen.n_free * (size + 2 * seen.n_free)
-        lines = self._interior_lines(rows, pivot_work) if self._credit > 0 or is_due else None
+        # Far from the goal the next pivots count too, within limits, since they may end early.
+        is_far, stalled = seen.violation > _FAR * goal, self._stalled_work
+        spent = _EAGERNESS * (stalled + min(pivot_work, 4 * stalled)) if is_far else stalled
+        is_late = self.gram.dtype is np.float64 and (self._credit > 0 or is_due) and stalled > _LEAST_STALL
+        lines = self._interior_lines(rows, spent) if is_late else None
         if lines is None and not (is_due and self._can_hold(size)):
             return False
         if self.gram.dtype is not np.float64:
@@ -232,17 +240,13 @@ class Descent:
             self.solve_exactly(rows, variables, block, goal / 2)
         return True
 
-    def _interior_lines(self, rows: Integers, pivot_work: float) -> Integers | None:
-        """Return each variable's line of an interior-point solve's matrix, if such a solve is due."""
-        # The next pivots count too, but for no more than what has been spent, since they may end early.
-        spent = self._stalled_work + min(pivot_work, 4 * self._stalled_work)
-        if not spent > _INTERIOR_WORK * (len(rows) / 2) ** 3 / 4:
-            return None
+    def _interior_lines(self, rows: Integers, spent: float) -> Integers | None:
+        """Return each variable's line of an interior-point solve's matrix, if that costs no more."""
         # Two variables of one row share a line. A row that has several targets needs a line for each.
         positions = np.arange(len(rows))
         lines = ((positions - np.maximum.accumulate(positions * run_starts(rows))) % 2 == 0).cumsum() - 1
         side = int(lines[-1]) + 1
-        return lines if spent > _INTERIOR_WORK * side**3 / 4 and self._can_hold(side) else None
+        return lines if spent > _INTERIOR_WORK * side**3 and self._can_hold(side) else None
 
     def _interior_round(self, rows: Integers, variables: Variables, lines: Integers, goal: float) -> None:
         distinct = rows[run_starts(lines)]
