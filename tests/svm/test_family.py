@@ -160,3 +160,12 @@ def test_an_infeasible_nu_is_an_error_that_gives_the_limit():
 def test_a_nu_below_the_overlap_is_an_error(n_rows):
     with pytest.raises(ValueError, match="too small"):
         mm.NuSVC(nu=0.05, kernel="linear").fit(*two_clouds(n_rows, 2, 1))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_classes_that_meet_with_no_rounding_at_all_have_no_margin_either(kernel, n_classes):
+    y = np.arange(12) % n_classes
+    X = np.vstack([np.zeros((9, 3)), np.eye(3)])
+    with pytest.raises(ValueError, match="too small"):
+        mm.NuSVC(nu=0.1, kernel=kernel).fit(X, y)

@@ -166,6 +166,8 @@ def assess_each(
             _ratio(violation + 2 * noise, tolerance.violation * unit),
             _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
         )
+        if dual.has_free_margin:  # Without a margin there is no machine, however exact the zeros are.
+            excess[unit == 0] = np.inf
     return Assessment(
         intercept, low, high, unit, violation, objective, gap, size, squared_norm, noise, excess
     )
