@@ -76,6 +76,24 @@ def test_a_type_that_keeps_collapsing_is_left_out_of_the_widening():
     assert sizes["diag"].max() < sizes["tied"].max()
 
 
+def test_a_sound_type_is_widened_however_far_behind():
+    """Its fits are starts for the other types."""
+    rows, _ = blobs(12.0 * np.indices((4, 3)).reshape(2, -1).T, 40)
+    rows[:, 1] *= 1e-4
+    table = GaussianMixtureSearch(covariance_types=("spherical", "tied"), random_state=0).fit(rows).results_
+    sizes = {kind: table["n_components"][table["covariance_type"] == kind] for kind in ("spherical", "tied")}
+    assert sizes["tied"].max() > 12
+    assert_array_equal(sizes["spherical"], sizes["tied"])
+
+
+def test_collapsed_candidates_are_fitted_to_the_end():
+    random = np.random.default_rng(0)
+    rows = np.c_[random.normal(size=(300, 2)), np.arange(300) == 0]
+    with pytest.warns(UserWarning, match="Every candidate has a collapsed component"):
+        table = GaussianMixtureSearch(range(2, 7), covariance_types="diag", random_state=0).fit(rows).results_
+    assert table["converged"].all()
+
+
 @pytest.mark.parametrize(("side", "gap", "size"), [(5, 8.0, 20), (6, 10.0, 30)])
 def test_groups_on_a_lattice_are_found_past_a_false_optimum(side, gap, size):
     rows, _ = blobs(gap * np.indices((side, side)).reshape(2, -1).T, size)

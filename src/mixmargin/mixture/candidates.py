@@ -1,6 +1,5 @@
 """The table of a model search: one row for each covariance type and number of components."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +17,6 @@ from mixmargin.mixture.workspace import Workspace
 
 #: Each criterion, and the sign that makes lower better.
 CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "heldout": -1, "silhouette": -1, "elbow": -1}
-#: A type is given up if it would stay behind with this many times the gains that it can expect.
-_OPTIMISM = 2
 
 
 class Candidates:
@@ -112,25 +109,6 @@ class Candidates:
         """Return the covariance types that have a fit without collapse at one of these sizes."""
         sound = {kind for (kind, K), row in self._rows.items() if K in sizes and not row["collapsed"]}
         return [kind for kind in self._kinds if kind in sound]
-
-    def in_the_running(self, kinds: Sequence[str], K: int, limit: int) -> list[str]:
-        """Return the types that could have the best BIC by size `limit`, judged by their gains up to K.
-
-        The gain from a further component falls about as 1 / K does.
-        """
-        sound = {key: row["bic"] for key, row in self._rows.items() if not row["collapsed"]}
-        if self._criterion not in ("bic", "icl") or not sound:
-            return list(kinds)
-
-        def prospect(kind: str) -> float:
-            half = K // 2
-            if (kind, K) not in sound or (kind, half) not in sound:
-                return -math.inf
-            rise = self._rows[kind, K]["log_likelihood"] - self._rows[kind, half]["log_likelihood"]
-            return float(sound[kind, K] - 2 * _OPTIMISM * rise * math.log(limit / K, K / half))
-
-        best = self.best()[0]
-        return [kind for kind in kinds if kind == best or prospect(kind) < min(sound.values())]
 
     def _record(self, kind: str, K: int) -> None:
         _, climb, verdict = self.fit_of(kind, K)

@@ -26,7 +26,7 @@ from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Sample, Workspace
 
 _SHARED_STARTS = 2
-#: After this many rungs on which most components collapsed, a structure gets one start and a few steps.
+#: After this many rungs on which most components collapsed, a structure is fitted without a search.
 _LOST_RUNGS = 2
 #: Steps that show which start is the most promising, and steps for that one before fits are exchanged.
 _LOOK_STEPS, _HEAT_STEPS = 3, 10
@@ -59,9 +59,7 @@ class Ladder:
         else:
             starts = self._heats(K, structures)
         for structure, start in zip(structures, starts, strict=True):
-            self.fits[structure, K] = self._finish(
-                structure, start, _HEAT_STEPS if self._is_lost(structure, K) and K > 1 else _MOST_STEPS
-            )
+            self.fits[structure, K] = self._finish(structure, start)
 
     def glance(self, structure: Structure, K: int) -> Entry:
         """Return a rough fit from one start on a sample, at a size that the ladder has not reached."""
@@ -160,9 +158,9 @@ class Ladder:
             moments = moments._replace(covariances=diagonals(moments.covariances).copy())
         return self._models[structure].maximize(moments)
 
-    def _finish(self, structure: Structure, start: Mixture, max_steps: int = _MOST_STEPS) -> Entry:
+    def _finish(self, structure: Structure, start: Mixture) -> Entry:
         climb = Climb(self._space.data, self._models[structure], start)
-        return Entry("ladder", climb, judge(pursue(climb, near_the_top(self._tolerance), max_steps).rest()))
+        return Entry("ladder", climb, judge(pursue(climb, near_the_top(self._tolerance), _MOST_STEPS).rest()))
 
 
 def _nearest(structure: Structure, structures: Sequence[Structure]) -> list[Structure]:

@@ -191,13 +191,7 @@ def _add_all(
             kinds = candidates.still_sound(range(done - _LAST_CHANCES + 1, done + 1)) or kinds
             # Groups on a lattice repay no further component until nearly each has its own.
             ahead = (K for K in _FAR_SIZES if 1.5 * done < K <= limit)
-            at_edge = candidates.best()[1] >= done - 1
-            hopeful = candidates.in_the_running(kinds, done, limit)
-            promising = (not at_edge or hopeful != kinds) and any(
-                candidates.promises(K, kinds) for K in ahead
-            )
-            if at_edge or promising:
-                kinds = kinds if promising else hopeful
+            if candidates.best()[1] >= done - 1 or any(candidates.promises(K, kinds) for K in ahead):
                 sizes += range(done + 1, min(done + done // 3, limit) + 1)
     return sizes
 
