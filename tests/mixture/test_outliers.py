@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -117,6 +118,12 @@ def test_a_column_that_is_seldom_used_makes_no_gross_outliers(amount):
     X = np.column_stack([two_groups(600, 0), np.r_[amount, np.zeros(570)]])
     model = MixtureOutlierDetector(n_components=[1, 2, 3], random_state=0).fit(X)
     assert (model.held_out_scores_ < model.offset_).sum() <= 12
+
+
+def test_a_mixture_of_many_components_is_fitted_as_those_that_set_the_threshold():
+    X = np.random.default_rng(0).uniform(size=(400, 3))
+    model = MixtureOutlierDetector(0.005, n_components=12, covariance_types="tied", random_state=0).fit(X)
+    assert_allclose(model.mixture_.means_, clone(model.mixture_).fit(X).means_)
 
 
 def test_a_small_normal_group_does_not_raise_the_rate_of_false_alarms():

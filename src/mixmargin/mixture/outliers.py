@@ -47,6 +47,7 @@ _MOST_SET_ASIDE = 0.1
 #: A gross outlier can hide lesser ones, which show once it is gone.
 _ROUNDS = 3
 #: A mixture of more components than this is refitted without the outliers, and not searched for again.
+#: In the end it is fitted as the folds' are: a search fits the rows closer, and would flag more new ones.
 _MANY_COMPONENTS = 9
 #: Of a Dask collection, so many rows are drawn to learn from.
 _DRAWN_ROWS = 200_000
@@ -123,6 +124,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
                 if rare.any():
                     usual &= ~rare
                     mixture = self._choose(rows, usual, mixture, options)
+            fitted_rows = with_every_column(rows, usual)
             scores = self._held_out_scores(rows, usual, mixture, random, options)
             strays = strays_among(scores, min(HANDFUL, most))
             if gross.any():  # They were found by a mixture that had seen the other rows, unlike these scores.
@@ -133,6 +135,8 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
             if np.array_equal(revised, usual):
                 break
             usual, gross = revised, gross & strays
+        if mixture.n_components > _MANY_COMPONENTS:
+            mixture = _fit_like(mixture, fitted_rows, options)
         self.mixture_, self.held_out_scores_ = mixture, scores
         self.offset_ = _threshold(scores[~strays], rate)
         return self
@@ -190,7 +194,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
                 start = weights / weights.sum(), means, to_public(covariances, kind), kind
                 refitted = GaussianMixture.from_parameters(*start, **options).fit(training)
                 if not refitted.diagnostics_.collapsed:
-                    return refitted.set_params(weights_init=None, means_init=None, precisions_init=None)
+                    return refitted
         search = GaussianMixtureSearch(
             self.n_components, covariance_types=self.covariance_types, verbose=self.verbose, **options
         )
@@ -212,10 +216,14 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
             for fold in range(n_folds):
                 report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
                 training = with_every_column(rows, usual & (folds != fold))
-                size = min(chosen.n_components, len(training))
-                mixture = GaussianMixture(size, covariance_type=chosen.covariance_type, **options)
-                scores[folds == fold] = row_scores(mixture.fit(training), rows[folds == fold])
+                scores[folds == fold] = row_scores(_fit_like(chosen, training, options), rows[folds == fold])
         return scores
+
+
+def _fit_like(chosen: GaussianMixture, rows: Floats, options: dict[str, Any]) -> GaussianMixture:
+    """Fit a mixture of the chosen size and type from scratch."""
+    size = min(chosen.n_components, len(rows))
+    return GaussianMixture(size, covariance_type=chosen.covariance_type, **options).fit(rows)
 
 
 def _threshold(scores: Floats, rate: float) -> float:
