@@ -33,7 +33,9 @@ class HeldStack:
 
     def __init__(self, gram: Gram, rows: Integers, starts: Integers, team: Team) -> None:
         self._rows, self._team = rows, team
-        is_lazy, sizes = isinstance(gram, TiledGram), starts[1:] - starts[:-1]
+        sizes = starts[1:] - starts[:-1]
+        # Rows on demand need a whole problem in panels, which are dense however sparse a wide table is.
+        is_lazy = isinstance(gram, TiledGram) and sizes.max() <= gram.most_held
         sides = sizes + -sizes % (
             smo.BLOCK_MULTIPLE // 2 if is_lazy and gram.dtype is np.float64 else smo.BLOCK_MULTIPLE
         )
@@ -41,7 +43,7 @@ class HeldStack:
         self._work = smo.work_space(self._side, gram.dtype)
         self._reduction = _RESOLUTION[gram.dtype] * gram.epsilon
         self._source: Any = None
-        if isinstance(gram, TiledGram):
+        if is_lazy and isinstance(gram, TiledGram):
             size = max(self._side**2, min(int(sides @ sizes), _KEPT_BYTES // self._work.itemsize))
             self._values, self._offsets = gram.room(size), np.full(self._starts[1][-1], smo.MISSING)
             wanted = np.empty(gram.rows_at_once, np.int64)
