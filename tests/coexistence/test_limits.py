@@ -25,7 +25,9 @@ for job in {jobs}:
         outcomes[job] = str(eval(job))
     except (MemoryError, ValueError) as error:
         outcomes[job] = str(error)
-print(json.dumps([outcomes, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
+# Not ru_maxrss, which starts at the peak of the process that launched this one.
+peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+print(json.dumps([outcomes, 1024 * int(peak)]))
 """
 AVAILABLE = r"would take [\d.]+ GB of memory, and [\d.]+ GB is available"
 
