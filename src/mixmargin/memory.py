@@ -1,6 +1,7 @@
 """How much memory a job may plan with."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -23,9 +24,16 @@ def available_bytes() -> int:
 
 
 def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
-    """Refuse an allocation that cannot succeed. Small ones are not worth the time of a look."""
-    if n_bytes > 2**26 and n_bytes > (available := available_bytes()):
+    """Refuse an allocation in host memory that cannot succeed."""
+    require_space(n_bytes, available_bytes, purpose, remedy, "memory", "available")
+
+
+def require_space(
+    n_bytes: float, look: Callable[[], int], purpose: str, remedy: str, place: str, state: str
+) -> None:
+    """Refuse an allocation of more than `look` finds. Small ones are not worth the time of a look."""
+    if n_bytes > 2**26 and n_bytes > (room := look()):
         raise MemoryError(
-            f"{purpose} would take {n_bytes / 1e9:.3g} GB of memory, and {available / 1e9:.3g} GB "
-            f"is available; {remedy}"
+            f"{purpose} would take {n_bytes / 1e9:.3g} GB of {place}, and {room / 1e9:.3g} GB "
+            f"is {state}; {remedy}"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, cast, overload
+from typing import Any, overload
 
 from mixmargin.arrays import Floats, Matrix
 from mixmargin.backends.clustering import (
@@ -27,10 +27,8 @@ from mixmargin.backends.parts import mapped
 from mixmargin.backends.parts.base import Parts
 from mixmargin.backends.parts.kmeans import PartedClusterRows
 from mixmargin.backends.parts.mixture import PartedRows
+from mixmargin.backends.tables import has_card
 from mixmargin.memory import require_memory
-
-if TYPE_CHECKING:
-    from mixmargin.backends.cuda.card import Card
 
 __all__ = [
     "ClusterRows",
@@ -121,10 +119,10 @@ def cluster_rows(X: Matrix, weights: Floats | None, team: Team) -> ClusterRows:
     """Return validated rows, dense or CSR, as the passes that k-means makes over them."""
     if isinstance(X, Parts):
         return PartedClusterRows(X, weights, team)
-    if team.has_card:
+    if has_card(team):
         from mixmargin.backends.cuda.kmeans import CardClusterRows
 
-        return CardClusterRows(X, weights, cast("Card", team))
+        return CardClusterRows(X, weights, team)
     return CpuClusterRows(X, weights, team)
 
 
@@ -141,10 +139,10 @@ def mixture_data(X: Matrix, weights: Floats | None, team: Team) -> MixtureData:
     """Return validated rows, with positive weights, as the passes that a mixture makes over them."""
     if isinstance(X, Parts):
         return PartedRows(X, weights, team)
-    if team.has_card:
+    if has_card(team):
         from mixmargin.backends.cuda.mixture import CardRows
 
-        return CardRows(X, weights, cast("Card", team))
+        return CardRows(X, weights, team)
     return Rows(X, weights, team)
 
 
@@ -155,8 +153,8 @@ def sample_data(X: Floats, weights: Floats | None, team: Team) -> MixtureRows:
 
 def place(X: Matrix, team: Team) -> Matrix:
     """Return rows on the card, if there is one with room to spare, so that no later pass has to send them."""
-    if not team.has_card:
+    if not has_card(team):
         return X
     from mixmargin.backends.cuda.feed import place
 
-    return place(X, cast("Card", team))
+    return place(X, team)

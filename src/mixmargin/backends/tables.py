@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 _CACHED_ENTRIES, _TASK_ENTRIES, _CARD_ENTRIES = 1 << 15, 1 << 20, 1 << 26
 
 
-def _is_card(team: Team) -> "TypeGuard[Card]":
+def has_card(team: Team) -> "TypeGuard[Card]":
+    """Tell whether the team is a `Card`, without importing PyTorch."""
     return team.has_card
 
 
 def place_rows(X: Matrix, team: Team) -> Matrix:
     """Return checked rows where the team's passes read them."""
-    if _is_card(team):
+    if has_card(team):
         from mixmargin.backends.cuda.svm.rows import upload_rows
 
         return upload_rows(X, team)
@@ -70,7 +71,7 @@ def open_tables(Z: Matrix, team: Team, *, shift_linear: bool = False) -> Tables:
     With `shift_linear` a plain linear kernel sees centred rows, as the RBF kernel always does. That
     changes its values, but not the solution of a dual whose coefficients sum to zero.
     """
-    if _is_card(team):
+    if has_card(team):
         from mixmargin.backends.cuda.svm.grams import CardTables
 
         return CardTables(Z, team, shift_linear=shift_linear)
@@ -81,7 +82,7 @@ def centred_design(X: Matrix, rows: Integers, groups: Integers, team: Team) -> t
     """Return X[rows] less a centre, with a column of ones for each group."""
     if isinstance(X, Parts):
         return parted.centred_design(X, rows, groups, team)
-    if _is_card(team):
+    if has_card(team):
         from mixmargin.backends.cuda.svm.design import centred_design
 
         return centred_design(place_rows(X, team), rows, groups, team)
@@ -93,7 +94,7 @@ def project(X: Matrix, normals: Floats, team: Team) -> Floats:
     n_rows, width = X.shape
     if isinstance(X, Parts):
         return parted.project(X, np.zeros(width), normals, team)
-    if _is_card(team):
+    if has_card(team):
         on_card, parts = team.upload(normals).T, spans(n_rows, max(1, _CARD_ENTRIES // width))
         return np.concatenate([team.download(place_rows(X[part], team).double() @ on_card) for part in parts])
     if X.size <= _TASK_ENTRIES or sparse.issparse(X):

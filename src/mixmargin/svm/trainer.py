@@ -87,9 +87,7 @@ class Trainer(MethodChoice):
     def _each(self, solve: Callable[[int], Machines], problems: Sequence[int]) -> list[Machines]:
         """Let a card's solves share launches. A CPU's threads are for whole stacks, or for the passes."""
         team = self.settings.team
-        return (
-            team.batch(solve, problems) if team.has_card and len(problems) > 1 else list(map(solve, problems))
-        )
+        return team.batch(solve, problems) if team.has_card else list(map(solve, problems))
 
     def train_alone(self, stack: Dual, problem: int = 0, spent: int = 0) -> Machines:
         """Solve one problem by the method that suits it, in the steps that have not been spent."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from mixmargin.backends.cpu.threads import Item, Result, Team, spans
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.cuda.lockstep import in_lockstep
-from mixmargin.memory import available_bytes
+from mixmargin.memory import available_bytes, require_space
 
 #: An upload goes through page-locked buffers of this size, which the threads fill side by side.
 _STAGE_BYTES = 8 << 20
@@ -106,9 +106,5 @@ class Card(Team):
         return torch.cuda.mem_get_info(self.device)[0] + kept
 
     def require(self, n_bytes: float, purpose: str, remedy: str) -> None:
-        """Refuse an allocation on the card that cannot succeed. Small ones are not worth a look."""
-        if n_bytes > 2**26 and n_bytes > (free := self.free_bytes()):
-            raise MemoryError(
-                f"{purpose} would take {n_bytes / 1e9:.3g} GB of the GPU's memory, and {free / 1e9:.3g} GB "
-                f"is free; {remedy}"
-            )
+        """Refuse an allocation on the card that cannot succeed."""
+        require_space(n_bytes, self.free_bytes, purpose, remedy, "the GPU's memory", "free")
