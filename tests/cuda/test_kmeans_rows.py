@@ -58,7 +58,7 @@ def test_the_screen_settles_plain_rows_and_no_row_wrongly(card, far):
     feed = Feed(X, None, card)
     with feed.turn():
         screen = Screen(feed, squares=False)
-        screen.aim(feed.send(centres))
+        screen.aim(feed.card.upload(centres))
         labels, expected = to_host(screen.label(feed.X)), naive_distances(X, centres).argmin(axis=1)
     assert np.flatnonzero(labels == 150).tolist() == ([2] if far == 1 else [1, 2])
     assert_array_equal(labels[labels < 150], expected[labels < 150])

@@ -108,7 +108,7 @@ def test_numpy_rows_are_sent_once_and_the_model_needs_no_gpu(estimator, monkeypa
     X, sent, upload = blobs(), [], Card.upload
     monkeypatch.setattr(Card, "upload", lambda card, array: sent.append(array) or upload(card, array))
     model = estimator(3, tol=1e-3, random_state=0, device="cuda").fit(X, sample_weight=np.full(90, 2.0))
-    assert sum(array.ndim == 2 and not torch.is_tensor(array) for array in sent) == 1
+    assert sum(array.shape == X.shape and not torch.is_tensor(array) for array in sent) == 1
     assert b"torch" not in pickle.dumps(model)
     mm.save(model, tmp_path / "model.npz")
     loaded = mm.load(tmp_path / "model.npz")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from mixmargin.backends import svm as passes
 from mixmargin.backends.cuda.lockstep import ask, in_lockstep
-from mixmargin.backends.cuda.svm import rounds
+from mixmargin.backends.cuda.svm import grams, rounds
 from mixmargin.backends.gram import Lists
 from mixmargin.kernels import RBF
 from tests.backends.test_svm_passes import KERNELS, check_design, check_every_form
@@ -35,6 +35,17 @@ def test_products_with_new_rows_hold_for_many_sources_and_many_columns(card):
     expected = naive_gram(RBF(0.5), X, Z) @ beta
     assert_allclose(gram.multiply_many(*indices, beta), expected, rtol=1e-11)
     assert_allclose(gram.multiply(*indices, beta[:, 0]), expected[:, 0], rtol=1e-11)
+
+
+def test_the_products_of_lists_are_added_to_their_own_columns_band_by_band(card, monkeypatch):
+    monkeypatch.setattr(grams, "_STORED_VALUES", 40)
+    random = np.random.default_rng(0)
+    X, Z, beta = random.normal(size=(9, 3)), random.normal(size=(10, 3)), random.normal(size=(2, 10))
+    sources, columns = Lists(np.arange(10), np.array([0, 4, 4, 10])), np.array([[0, 1], [0, 2], [1, 2]])
+    K = naive_gram(RBF(0.5), X, Z)
+    first, last = K[:, :4] @ beta[:, :4].T, K[:, 4:] @ beta[:, 4:].T
+    sums = passes.open_tables(Z, card).gram(RBF(0.5), X).multiply_into(np.arange(9), sources, beta, columns)
+    assert_allclose(sums.T, [first[:, 0], first[:, 1] + last[:, 0], last[:, 1]], rtol=1e-11)
 
 
 def test_each_list_gets_its_own_product_though_some_are_empty(card):

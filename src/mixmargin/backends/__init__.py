@@ -1,8 +1,6 @@
 """The passes over the data, once per device. Solvers reach rows only through them."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
-from numbers import Integral
 from typing import Any, overload
 
 from mixmargin.arrays import Floats, Matrix
@@ -20,14 +18,14 @@ from mixmargin.backends.cpu.duplicates import DistinctRows
 from mixmargin.backends.cpu.kmeans import CpuClusterRows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterSample
 from mixmargin.backends.cpu.mixture import Rows
-from mixmargin.backends.cpu.threads import Team, usable_cores
+from mixmargin.backends.cpu.threads import Team
+from mixmargin.backends.devices import has_card, open_device, require_gpu_extra
 from mixmargin.backends.kinds import is_dask, is_tensor
 from mixmargin.backends.moments import MixtureData, MixtureRows
 from mixmargin.backends.parts import mapped
 from mixmargin.backends.parts.base import Parts
 from mixmargin.backends.parts.kmeans import PartedClusterRows
 from mixmargin.backends.parts.mixture import PartedRows
-from mixmargin.backends.tables import has_card
 from mixmargin.memory import require_memory
 
 __all__ = [
@@ -57,31 +55,6 @@ __all__ = [
 
 #: On a sample of fewer cells, the host ends a pass before a GPU would have been told of it.
 _CARD_SAMPLE_CELLS = 1 << 17
-
-
-def open_device(device: str, n_threads: int | None) -> Team:
-    """Return the workers for one call of an estimator, to be used in a ``with`` block."""
-    if n_threads is None:
-        n_threads = usable_cores()
-    elif isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1:
-        raise ValueError(f"n_threads must be None or an integer >= 1, got {n_threads!r}")
-    if device == "cpu":
-        return Team(int(n_threads))
-    if device != "cuda":
-        raise ValueError(f"device={device!r} is not known; choose 'cpu' or 'cuda'")
-    require_gpu_extra()
-    from mixmargin.backends.cuda.card import Card
-
-    return Card(int(n_threads))
-
-
-def require_gpu_extra() -> None:
-    """Refuse to go on without the packages that the GPU's passes need."""
-    if missing := [name for name in ("torch", "triton", "greenlet") if find_spec(name) is None]:
-        raise ImportError(
-            f"device='cuda' needs {' and '.join(missing)}; install mixmargin with its gpu extra, as in "
-            "pip install \".[gpu]\", or use device='cpu'"
-        )
 
 
 def distinct_rows(X: Matrix, team: Team) -> DistinctRows:

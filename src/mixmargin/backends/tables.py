@@ -1,7 +1,7 @@
 """The passes over an SVM's table of rows, each sent to the device of its team."""
 
 import sys
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,21 +11,14 @@ from mixmargin.backends.cpu.svm import design
 from mixmargin.backends.cpu.svm.grams import HostTables
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.design import Columns, Design
+from mixmargin.backends.devices import has_card
 from mixmargin.backends.gram import Tables
 from mixmargin.backends.kinds import is_dask, like, to_host
 from mixmargin.backends.parts import design as parted
 from mixmargin.backends.parts.base import Parts
 
-if TYPE_CHECKING:
-    from mixmargin.backends.cuda.card import Card
-
 #: The entries of the rows that are worked on at once: in the host's cache, by one thread, and on a card.
 _CACHED_ENTRIES, _TASK_ENTRIES, _CARD_ENTRIES = 1 << 15, 1 << 20, 1 << 26
-
-
-def has_card(team: Team) -> "TypeGuard[Card]":
-    """Tell whether the team is a `Card`, without importing PyTorch."""
-    return team.has_card
 
 
 def place_rows(X: Matrix, team: Team) -> Matrix:
@@ -95,8 +88,9 @@ def project(X: Matrix, normals: Floats, team: Team) -> Floats:
     if isinstance(X, Parts):
         return parted.project(X, np.zeros(width), normals, team)
     if has_card(team):
-        on_card, parts = team.upload(normals).T, spans(n_rows, max(1, _CARD_ENTRIES // width))
-        return np.concatenate([team.download(place_rows(X[part], team).double() @ on_card) for part in parts])
+        from mixmargin.backends.cuda.svm.design import project
+
+        return project(X, normals, team)
     if X.size <= _TASK_ENTRIES or sparse.issparse(X):
         return X @ normals.T
     parts = spans(n_rows, max(1, _TASK_ENTRIES // width))

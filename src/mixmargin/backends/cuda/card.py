@@ -41,6 +41,29 @@ def _staged(arrays: Sequence[NDArray[Any]], dtype: torch.dtype) -> Tensor:
     return stage
 
 
+def blank_on_host(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Return room in host memory. NumPy's comes in huge pages, which are far quicker to write at first."""
+    return torch.from_numpy(np.empty(shape, str(dtype).removeprefix("torch.")))
+
+
+def download(tensor: Tensor) -> NDArray[Any]:
+    """Return a C-ordered copy in host memory."""
+    return blank_on_host(tensor.shape, tensor.dtype).copy_(tensor).numpy()
+
+
+def download_later(tensor: Tensor) -> Callable[[], NDArray[Any]]:
+    """Queue a small copy to page-locked memory, and return a function that waits for that copy alone."""
+    copy = tensor.to("cpu", non_blocking=True, copy=True)
+    arrival = None if INTERPRETED else torch.cuda.current_stream().record_event()
+
+    def wait() -> NDArray[Any]:
+        if arrival is not None:
+            arrival.synchronize()
+        return copy.numpy()
+
+    return wait
+
+
 class Card(Team):
     """A GPU, and the host's threads that work beside it."""
 
@@ -73,22 +96,6 @@ class Card(Team):
     def join(self, arrays: Sequence[NDArray[Any]], dtype: torch.dtype) -> Tensor:
         """Upload small arrays end to end, as one tensor of the given type."""
         return _staged(arrays, dtype).to(self.device, non_blocking=True)
-
-    def download(self, tensor: Tensor) -> NDArray[Any]:
-        """Return a copy in host memory."""
-        return tensor.to("cpu", copy=True).numpy()
-
-    def download_later(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:
-        """Queue a copy to the host, and return a function that waits for that copy alone."""
-        copy = tensor.to("cpu", non_blocking=True, copy=True)
-        arrival = None if INTERPRETED else torch.cuda.current_stream().record_event()
-
-        def wait() -> NDArray[Any]:
-            if arrival is not None:
-                arrival.synchronize()
-            return copy.numpy()
-
-        return wait
 
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float64) -> Tensor:
         """Return a tensor on the card whose values are yet to be written."""

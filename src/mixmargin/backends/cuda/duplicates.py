@@ -8,6 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from mixmargin.backends.cpu.duplicates import FIRST_MIX, NAN_BITS, SECOND_MIX, STEP, DistinctRows
+from mixmargin.backends.cuda.card import download
 from mixmargin.backends.cuda.language import Pointer, kernel
 
 _STEP, _FIRST_MIX, _SECOND_MIX, _NAN_BITS = (
@@ -18,7 +19,7 @@ _TILE_ENTRIES, _COMPARED_ENTRIES = 2048, 1 << 24
 
 def distinct_rows(X: Tensor) -> DistinctRows:
     """Group the equal rows. NaN equals NaN, and -0.0 equals 0.0."""
-    return DistinctRows(*(numbers.cpu().numpy() for numbers in group_rows(X)))
+    return DistinctRows(*map(download, group_rows(X)))
 
 
 def group_rows(X: Tensor) -> tuple[Tensor, Tensor]:

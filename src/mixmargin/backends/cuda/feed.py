@@ -16,7 +16,7 @@ from torch import Tensor
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import Card, blank_on_host
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.kinds import to_host
 
@@ -97,21 +97,12 @@ class Feed:
         """Return some of the rows, in host memory and in float64."""
         return np.array(to_host(self.X[rows]), np.float64, order="C")
 
-    def send(self, values: Floats) -> Tensor:
-        """Return a small array on the card, in float64."""
-        return self.card.join([values.ravel()], torch.float64).view(values.shape)
-
-    def fetch(self, values: Tensor) -> Any:
-        """Return a small copy as a NumPy array. Its memory is page-locked, so it is not for keeping."""
-        return self.card.download_later(values)()
-
     def output(self, *shape: int, dtype: torch.dtype = torch.float64) -> Tensor:
         """Return room for a result with so many values a row, where the rows came from."""
         size = (self.n_rows, *shape)
-        n_bytes = math.prod(size) * dtype.itemsize
         if self._from_host:
-            return torch.empty(size, dtype=dtype, device="cpu")
-        self.card.require(n_bytes, "the result", "pass the rows in batches")
+            return blank_on_host(size, dtype)
+        self.card.require(math.prod(size) * dtype.itemsize, "the result", "pass the rows in batches")
         return self.card.empty(size, dtype)
 
     def deliver(self, output: Tensor) -> Any:

@@ -78,9 +78,8 @@ class Screen:
         origin = np.partition(probe, len(probe) // 2, axis=0)[len(probe) // 2]
         spreads = np.abs(probe - origin).mean(axis=0)
         typical = spreads.mean() or 1.0
-        return self._feed.send(
-            np.array([origin, 1 / np.where((spreads > 0) & self._squares, spreads, typical)])
-        )
+        scales = 1 / np.where((spreads > 0) & self._squares, spreads, typical)
+        return self._feed.card.upload(np.array([origin, scales]))
 
 
 @inlined

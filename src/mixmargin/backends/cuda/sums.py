@@ -19,8 +19,8 @@ from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
 _PROGRAMS, _LEAST_PIECE, _SLOT_CELLS = 2048, 256, 1 << 24
 #: Up to this many columns, padding for the tensor cores would cost more than they save.
 NARROW = 4
-#: Cells that a program of plain sums reads at a time.
-_PLAIN_CELLS, _PLAIN_WARPS = 1024, 4
+#: Cells that a program of plain sums reads at a time: twice as many, from so many in a row on.
+_PLAIN_CELLS, _LONG_ROW, _PLAIN_WARPS = 1024, 64, 4
 #: By the side of a block of the second moments: the rows read at a time, and the warps.
 _PRODUCT_TILES = {16: (32, 1), 32: (32, 2), 64: (16, 4)}
 #: How many steps' loads are under way at once.
@@ -76,7 +76,8 @@ def add_groups(X: Tensor, groups: Groups, centres: Tensor, sums: Tensor) -> None
         parts = triton.cdiv(d, side) * (triton.cdiv(d, side) + 1) // 2
     else:
         side = min(triton.next_power_of_2(slot - 2 * d), 128)
-        rows, warps, parts = _PLAIN_CELLS // side, _PLAIN_WARPS, triton.cdiv(slot - 2 * d, side)
+        rows = _PLAIN_CELLS * (2 if side >= _LONG_ROW else 1) // side
+        warps, parts = _PLAIN_WARPS, triton.cdiv(slot - 2 * d, side)
     n_pieces = max(1, min(_PROGRAMS // parts, groups.length // _LEAST_PIECE, _SLOT_CELLS // slot))
     if n_pieces > K:  # Groups that all hold every row then read them in step, mostly from the cache.
         n_pieces -= n_pieces % K

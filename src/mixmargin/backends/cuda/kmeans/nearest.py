@@ -14,6 +14,8 @@ _WIDE, WORTH_SCREENING = 8, 1 << 28
 #: The rows that a screen leaves are few, so each tile has many centres: rows, centres and warps.
 _DOUBT_TILE = 8, 32, 1
 _DOUBT_PROGRAMS = 4096
+#: The cells, and the most columns, that a program of `errors` reads at a time.
+_ERROR_CELLS, _ERROR_COLUMNS = 1024, 64
 
 
 def nearest(X: Tensor, centres: Tensor, screen: Screen) -> Tensor:
@@ -42,6 +44,15 @@ def distances(X: Tensor, points: Tensor) -> Tensor:
     return out
 
 
+def errors(X: Tensor, centres: Tensor, labels: Tensor) -> Tensor:
+    """Return the squared distance from each row of a block to the centre that it is labelled with."""
+    (n, d), out = X.shape, centres.new_empty(len(X))
+    columns = min(_ERROR_COLUMNS, triton.next_power_of_2(d))
+    rows = _ERROR_CELLS // columns
+    _measure[(triton.cdiv(n, rows),)](X, centres, labels, out, n, d, rows, columns)
+    return out
+
+
 @inlined
 def _nearest(X: Pointer, centres: Pointer, rows: Block, K: int, d: int, POINTS: tl.constexpr) -> Block:
     best, label = tl.full(rows.shape, float("inf"), tl.float64), tl.zeros(rows.shape, tl.int32)
@@ -56,15 +67,9 @@ def _nearest(X: Pointer, centres: Pointer, rows: Block, K: int, d: int, POINTS: 
 
 @kernel
 def _label_all(
-    X: Pointer,
-    centres: Pointer,
-    labels: Pointer,
-    n: int,
-    K: int,
-    d: int,
-    ROWS: tl.constexpr,
-    POINTS: tl.constexpr,
-) -> None:
+    X: Pointer, centres: Pointer, labels: Pointer, n: int, K: int, d: int,
+    ROWS: tl.constexpr, POINTS: tl.constexpr,
+) -> None:  # fmt: skip
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     tl.store(labels + rows, _nearest(X, centres, tl.minimum(rows, n - 1), K, d, POINTS), rows < n)
 
@@ -82,16 +87,28 @@ def _label_doubts(
 
 
 @kernel
+def _measure(
+    X: Pointer, centres: Pointer, labels: Pointer, out: Pointer, n: int, d: int,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    inside = tl.minimum(rows, n - 1)[:, None]
+    cells, places = X + inside * d, centres + tl.load(labels + inside) * d
+    squares = tl.zeros((ROWS, COLUMNS), tl.float64)
+    for start in range(0, d, COLUMNS):
+        columns = start + tl.arange(0, COLUMNS)[None, :]
+        y = tl.load(cells + columns, columns < d, 0).to(tl.float64) - tl.load(
+            places + columns, columns < d, 0
+        )
+        squares += y * y
+    tl.store(out + rows, tl.sum(squares, 1), rows < n)
+
+
+@kernel
 def _fill(
-    X: Pointer,
-    points: Pointer,
-    out: Pointer,
-    n: int,
-    K: int,
-    d: int,
-    ROWS: tl.constexpr,
-    POINTS: tl.constexpr,
-) -> None:
+    X: Pointer, points: Pointer, out: Pointer, n: int, K: int, d: int,
+    ROWS: tl.constexpr, POINTS: tl.constexpr,
+) -> None:  # fmt: skip
     tiles = tl.cdiv(K, POINTS)
     ks = tl.program_id(0) % tiles * POINTS + tl.arange(0, POINTS)
     rows = tl.program_id(0) // tiles * ROWS + tl.arange(0, ROWS)

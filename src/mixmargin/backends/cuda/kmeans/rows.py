@@ -12,15 +12,14 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.clustering import Clusters, ClusterSample, FarRows
 from mixmargin.backends.cpu.duplicates import DistinctRows, distinct_rows
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterRows, CpuClusterSample
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import Card, download, download_later
 from mixmargin.backends.cuda.duplicates import group_rows
 from mixmargin.backends.cuda.feed import Feed
-from mixmargin.backends.cuda.kmeans.nearest import distances, nearest
+from mixmargin.backends.cuda.kmeans.nearest import distances, errors, nearest
 from mixmargin.backends.cuda.screen import Screen
 from mixmargin.backends.cuda.sums import Groups, add_groups, blank_sums
-from mixmargin.backends.kinds import to_host
 
-#: The most cells in an array of distances or differences.
+#: The most cells in an array of distances.
 _CELLS = 1 << 25
 
 
@@ -36,7 +35,7 @@ class CardPartition:
     def assign(self, centres: Floats) -> Clusters:
         """Label each row with its nearest centre, and return the clusters' sums."""
         with self._feed.turn():
-            points = self._feed.send(centres)
+            points = self._feed.card.upload(centres)
             sums, n_moved = blank_sums(points, full=False), []
             for span, (X, weights) in self._feed.blocks():
                 labels = nearest(X, points, self._screen)
@@ -44,13 +43,14 @@ class CardPartition:
                 has_moved = labels != self.tensor[span].to(X.device)
                 n_moved.append((has_moved if weights is None else has_moved & (weights > 0)).sum())
                 self.tensor[span] = labels
-            tally = self._feed.fetch(sums)
-            return Clusters(tally[:, 0, 0], tally[:, 1], tally[:, 2].sum(axis=1), sum(map(int, n_moved)))
+            arrival = download_later(sums)
+            count, tally = sum(map(int, n_moved)), arrival()
+            return Clusters(tally[:, 0, 0], tally[:, 1], tally[:, 2].sum(axis=1), count)
 
     def labels(self) -> Integers:
         """Return a copy of the latest labels, in host memory."""
         with self._feed.turn():
-            return self._feed.card.download(self.tensor)
+            return download(self.tensor)
 
 
 class CardClusterRows:
@@ -67,7 +67,7 @@ class CardClusterRows:
     def nearest(self, centres: Floats) -> Any:
         """Return each row's nearest centre."""
         with self._feed.turn():
-            points, labels = self._feed.send(centres), self._feed.output(dtype=torch.int32)
+            points, labels = self._card.upload(centres), self._feed.output(dtype=torch.int32)
             for span, rows in self._feed.blocks():
                 labels[span] = nearest(rows.X, points, self._screen)
         return self._feed.deliver(labels)
@@ -75,7 +75,7 @@ class CardClusterRows:
     def squared_distances(self, points: Floats, out: Any) -> None:
         """Fill `out`, an array or a tensor, with the squared distance from each row to each point."""
         with self._feed.turn():
-            targets = self._feed.send(points)
+            targets = self._card.upload(points)
             whole = torch.from_numpy(out) if isinstance(out, np.ndarray) else out
             for span, rows in self._feed.blocks(_CELLS // len(points)):
                 whole[span] = distances(rows.X, targets)
@@ -83,10 +83,10 @@ class CardClusterRows:
     def farthest(self, centres: Floats, count: int) -> FarRows:
         """Return the distinct rows farthest from any centre, the farthest first."""
         with self._feed.turn():
-            errors, enough = self._survey(centres)[2], count
+            squares, enough = self._errors(centres), count
             while True:  # The host merges the far rows: more of them while too few differ.
-                cut = float(errors.topk(enough).values[-1]) if enough < len(errors) else 0.0
-                far = to_host((errors >= cut if cut > 0 else errors > 0).nonzero()[:, 0])
+                cut = float(squares.topk(enough).values[-1]) if enough < len(squares) else 0.0
+                far = download((squares >= cut if cut > 0 else squares > 0).nonzero()[:, 0])
                 if len(far) == 0:
                     return FarRows(np.empty((0, centres.shape[1])), np.empty(0), np.empty(0, np.int32))
                 weights = None if self._weights is None else self._weights[far]
@@ -100,35 +100,35 @@ class CardClusterRows:
         with self._feed.turn():
             rows, weights = self._distinct
             if len(rows) <= size:
-                return CpuClusterRows(self._feed.take(to_host(rows)), to_host(weights), self._card).sample(
-                    size, random
-                )
+                X = self._feed.take(download(rows))
+                return CpuClusterRows(X, download(weights), self._card).sample(size, random)
             chances = torch.zeros_like(weights)
             for share in self._shares(guide):
                 chances += (share / share.sum()).nan_to_num(0)
             chances *= size / chances.sum()
             is_drawn = torch.from_numpy(random.random(len(rows))).to(rows.device) < chances
-            X, weights = self._feed.take(to_host(rows[is_drawn])), (weights / chances.clamp(max=1))[is_drawn]
-            return CpuClusterSample(X, to_host(weights), self._card, is_complete=False)
+            X, weights = self._feed.take(download(rows[is_drawn])), (weights / chances.clamp(max=1))[is_drawn]
+            return CpuClusterSample(X, download(weights), self._card, is_complete=False)
 
     def _shares(self, guide: Floats | None) -> Iterator[Tensor]:
         """Yield the measures of each distinct row's importance."""
         rows, weights = self._distinct
         yield from (torch.ones_like(weights), weights)
         if guide is not None:
-            clusters, labels, errors = self._survey(guide)
-            yield weights * errors[rows]
-            yield weights / torch.tensor(clusters.weights, device=rows.device)[labels[rows]]
+            partition = self.partition()
+            totals = torch.tensor(partition.assign(guide).weights, device=rows.device)
+            yield weights * self._errors(guide, partition.tensor)[rows]
+            yield weights / totals[partition.tensor[rows]]
 
-    def _survey(self, centres: Floats) -> tuple[Clusters, Tensor, Tensor]:
-        """Return the clusters, the labels, and each row's squared distance; zero for a row of no weight."""
-        partition, points = self.partition(), self._feed.send(centres)
-        clusters, labels = partition.assign(centres), partition.tensor
-        errors = torch.empty_like(labels, dtype=torch.float64)
-        for span, rows in self._feed.blocks(_CELLS // centres.shape[1]):
-            squares = points[labels[span].to(points.device)].sub_(rows.X).square_().sum(dim=1)
-            errors[span] = squares.where(rows.explicit_weights() > 0, 0)
-        return clusters, labels, errors
+    def _errors(self, centres: Floats, labels: Tensor | None = None) -> Tensor:
+        """Return each row's squared distance to its nearest centre; zero for a row of no weight."""
+        points = self._card.upload(centres)
+        out = torch.empty(self._feed.n_rows, dtype=torch.float64, device=self._feed.home)
+        for span, (X, weights) in self._feed.blocks():
+            own = nearest(X, points, self._screen) if labels is None else labels[span].to(X.device)
+            squares = errors(X, points, own)
+            out[span] = squares if weights is None else squares.where(weights > 0, 0)
+        return out
 
     @cached_property
     def _distinct(self) -> tuple[Tensor, Tensor]:
@@ -142,6 +142,6 @@ class CardClusterRows:
         if self._weights is None:
             return first, inverse.bincount().double()
         # On the card, equal rows' weights would be added in an order that varies.
-        merged = DistinctRows(to_host(first), to_host(inverse)).merge(self._weights)
+        merged = DistinctRows(download(first), download(inverse)).merge(self._weights)
         weights = torch.from_numpy(merged).to(first.device)
         return first[weights > 0], weights[weights > 0]

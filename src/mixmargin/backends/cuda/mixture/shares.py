@@ -18,9 +18,10 @@ CUTOFF = 64 * math.log(2)
 _SCORE_CUTOFF = tl.constexpr(623.0)
 #: Stands in for the logarithm of zero, and keeps differences finite.
 _LOWEST = tl.constexpr(-1e300)
-#: The cells that a program holds, and the most components among them.
-_CELLS, _MOST_COMPONENTS = 1024, 256
-_WARPS = 4
+#: The cells that a warp holds, and the most components among a program's.
+_WARP_CELLS, _MOST_COMPONENTS = 256, 256
+#: A program has two warps for up to so many components, and four for more.
+_FEW_COMPONENTS = 32
 
 
 def blank_tile(X: Tensor, K: int) -> Tensor:
@@ -33,27 +34,29 @@ def weigh(tile: Tensor, weights: Tensor | None, n: int, marks: Tensor | None = N
 
     Return the weighted sums of the log densities and of the responsibilities' entropies.
     """
-    (K, stride), (lanes, rows) = tile.shape, _shape(len(tile))
+    (K, stride), (lanes, rows, warps) = tile.shape, _shape(len(tile))
     totals = tile.new_empty((2, stride // rows))
     _weigh[(stride // rows,)](
-        tile, weights, marks, totals, n, K, stride, stride, CUTOFF, lanes, rows, lanes < K, num_warps=_WARPS
+        tile, weights, marks, totals, n, K, stride, stride, CUTOFF, lanes, rows, lanes < K, num_warps=warps
     )
     return totals.sum(dim=1)
 
 
 def score(tile: Tensor, n: int, *, responsibilities: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Return the log densities, labels and confidences of n rows, and on request leave responsibilities."""
-    (K, stride), (lanes, rows) = tile.shape, _shape(len(tile))
+    (K, stride), (lanes, rows, warps) = tile.shape, _shape(len(tile))
     scores = tile.new_empty(n), tile.new_empty(n, dtype=torch.int64), tile.new_empty(n)
     _score[(triton.cdiv(n, rows),)](
-        tile, *scores, n, K, stride, int(responsibilities), lanes, rows, lanes < K
+        tile, *scores, n, K, stride, int(responsibilities), lanes, rows, lanes < K, num_warps=warps
     )
     return scores
 
 
-def _shape(K: int) -> tuple[int, int]:
+def _shape(K: int) -> tuple[int, int, int]:
+    """Return a program's components, rows and warps."""
     lanes = min(_MOST_COMPONENTS, triton.next_power_of_2(max(K, 2)))
-    return lanes, min(GRAIN, _CELLS // lanes)
+    warps = 2 if K <= _FEW_COMPONENTS else 4
+    return lanes, min(GRAIN, warps * _WARP_CELLS // lanes), warps
 
 
 @inlined

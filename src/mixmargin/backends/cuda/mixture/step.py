@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mixmargin.arrays import Floats
 from mixmargin.backends.cpu.threads import spans
+from mixmargin.backends.cuda.card import download_later
 from mixmargin.backends.cuda.feed import Feed, Rows
 from mixmargin.backends.cuda.mixture import densities, gaps, shares
 from mixmargin.backends.cuda.mixture.expansion import Expansion
@@ -34,7 +35,7 @@ class Step:
 
     def __init__(self, feed: Feed, gaussians: Gaussians, has_gaps: bool, screen: Screen) -> None:
         self._feed, self._has_gaps, self._screen = feed, has_gaps, screen
-        self._parameters = [feed.send(values) for values in gaussians]
+        self._parameters = [feed.card.upload(values).double() for values in gaussians]
         self._K, d = gaussians.means.shape
         self._is_diagonal = gaussians.whiteners.ndim == 2
         self._is_broad = self._is_diagonal and self._K >= _MANY and d >= _WIDE
@@ -42,12 +43,12 @@ class Step:
 
     def moments(self, *, full: bool) -> tuple[Floats, float, float]:
         """Return the sums of `blank_sums` about the means, the log-likelihood and the entropy."""
-        expansion = self._densities if isinstance(self._densities, Expansion) and not full else None
-        sums, totals, expanded = self._sum(full, expansion)
-        if expansion and expanded is not None and not expansion.merge(expanded, sums):
-            sums, totals, _ = self._sum(full, None)
+        sums, totals, expanded = self._sum(full, may_expand=not full)
+        if expanded is not None and self._expansion and not self._expansion.merge(expanded, sums):
+            sums, totals, _ = self._sum(full, may_expand=False)
+        arrival = download_later(sums)
         likelihood, entropy = totals.tolist()
-        return self._feed.fetch(sums), likelihood, entropy
+        return arrival(), likelihood, entropy
 
     def scores(self, *, responsibilities: bool) -> Iterator[tuple[slice | Tensor, Rows, tuple[Tensor, ...]]]:
         """Yield the places of some rows, the rows, and their `Scores`, until every row has had its turn."""
@@ -68,7 +69,7 @@ class Step:
                     filled[places] = completion.imputed(tile[:, :n])
             out[span] = filled
 
-    def _sum(self, full: bool, expansion: Expansion | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _sum(self, full: bool, *, may_expand: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         """Return the sums about the means, the two totals, and any sums about the expansion's origin."""
         means = self._parameters[1]
         sums, totals, expanded = blank_sums(means, full=full), means.new_zeros(2), None
@@ -79,21 +80,21 @@ class Step:
                     totals += shares.weigh(tile, part.weights, len(part.X))
                     completion.add(tile[:, : len(part.X)], sums)
                     continue
-                unsure = self._add_sure_rows(part, sums, totals) if self._repays_screen(part.X) else None
-                for span in spans(
-                    len(part.X if unsure is None else unsure), self._feed.afford(self._tile_rows)
-                ):
-                    rows = part.take(span if unsure is None else unsure[span])
-                    if expansion is None:
+                for rows in self._unsure_tiles(part, sums, totals):
+                    if may_expand and self._expansion:
+                        expanded = torch.zeros_like(sums) if expanded is None else expanded
+                        tile = self._fill(rows)
+                        totals += shares.weigh(tile, rows.weights, len(rows.X))
+                        self._expansion.add(rows.X, tile, expanded)
+                    else:
                         self._add_tile(rows, sums, totals)
-                        continue
-                    tile, expanded = (
-                        self._fill(rows),
-                        torch.zeros_like(sums) if expanded is None else expanded,
-                    )
-                    totals += shares.weigh(tile, rows.weights, len(rows.X))
-                    expansion.add(rows.X, tile, expanded)
         return sums, totals, expanded
+
+    def _unsure_tiles(self, rows: Rows, sums: Tensor, totals: Tensor) -> Iterator[Rows]:
+        """Add the complete rows that a screen settles, if one pays, and yield the others a tile at a time."""
+        unsure = self._add_sure_rows(rows, sums, totals) if self._repays_screen(rows.X) else None
+        for span in spans(len(rows.X if unsure is None else unsure), self._feed.afford(self._tile_rows)):
+            yield rows.take(span if unsure is None else unsure[span])
 
     def _add_tile(self, rows: Rows, sums: Tensor, totals: Tensor) -> None:
         """Add complete rows. Unless they are narrow, a component visits only those it has a share in."""
@@ -114,14 +115,15 @@ class Step:
         """Add the rows that surely belong to one component alone, and return the numbers of the others."""
         log_peaks, means, whiteners = self._parameters
         groups = Groups.by_label(self._screen.label(rows.X, shares.CUTOFF), rows.weights, self._K)
-        n_sure, sure = int(groups.ends[-1]), torch.zeros_like(sums)
+        sure = torch.zeros_like(sums)
         add_groups(rows.X, groups, means, sure)
         # Such rows need no densities: the sum of their logarithms follows from the moments.
         squares = sure[:, 2:].diagonal(0, 1, 2) if sure.shape[1] > 3 else sure[:, 2]
         totals[0] += sure[:, 0, 0] @ log_peaks - 0.5 * (squares * whiteners * whiteners).sum()
         sums += sure
+        _ = self._expansion  # Set up while the card is busy, before the count below is waited for.
         assert groups.entries is not None
-        return groups.entries[n_sure:]
+        return groups.entries[int(groups.ends[-1]) :]
 
     def _parts(self, block: Rows) -> Iterator[tuple[Tensor | None, Rows, gaps.Completion | None]]:
         """Yield the complete rows and then batches of the others, with their numbers unless they are all."""
@@ -146,7 +148,10 @@ class Step:
         return tile
 
     @cached_property
+    def _expansion(self) -> Expansion | None:
+        expansion = Expansion(*self._parameters) if self._is_broad else None
+        return expansion if expansion and expansion.is_precise() else None
+
+    @cached_property
     def _densities(self) -> Expansion | densities.Differences | densities.Products | densities.HeldProducts:
-        if self._is_broad and (expansion := Expansion(*self._parameters)).is_precise():
-            return expansion
-        return densities.choose(*self._parameters)
+        return self._expansion or densities.choose(*self._parameters)

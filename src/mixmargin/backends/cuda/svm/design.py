@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.svm.rows import median_row, sample_of
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import Card, download
+from mixmargin.backends.cuda.svm.rows import upload_rows
 from mixmargin.backends.design import Columns
 
 #: The entries of the rows that are copied at once.
@@ -18,7 +19,7 @@ _PIECE_ENTRIES = 1 << 26
 
 def centred_design(X: Tensor, rows: Integers, groups: Integers, card: Card) -> tuple["CardDesign", Columns]:
     """Return X[rows] - centre with a column of ones for each group."""
-    centre = median_row(card.download(X[card.upload(sample_of(rows))]))
+    centre = median_row(download(X[card.upload(sample_of(rows))]))
     width, n_groups = X.shape[1], int(groups.max()) + 1
     card.require(
         8 * len(rows) * (width + n_groups), f"{len(rows):,} centred rows", "use fewer, or device='cpu'"
@@ -27,9 +28,15 @@ def centred_design(X: Tensor, rows: Integers, groups: Integers, card: Card) -> t
     for part in spans(len(rows), max(1, _PIECE_ENTRIES // width)):
         torch.sub(X[chosen[part]], card.upload(centre), out=A[part, :width])
     A[:, width:] = card.upload(groups[:, None] == np.arange(n_groups))
-    spreads = card.download(torch.linalg.vector_norm(A, torch.inf, dim=0))
+    spreads = download(torch.linalg.vector_norm(A, torch.inf, dim=0))
     mean_squared_norm = float(torch.linalg.vector_norm(A[:, :width]).square() / len(rows))
     return CardDesign(A, card), Columns(centre, spreads, mean_squared_norm)
+
+
+def project(X: Matrix, normals: Floats, card: Card) -> Floats:
+    """Return X @ normals.T, for rows on the host or on the card."""
+    on_card, parts = card.upload(normals).double().T, spans(X.shape[0], max(1, _PIECE_ENTRIES // X.shape[1]))
+    return np.concatenate([download(upload_rows(X[part], card).double() @ on_card) for part in parts])
 
 
 class CardDesign:
@@ -41,25 +48,25 @@ class CardDesign:
 
     def values(self, z: Floats) -> Floats:
         """Return A z."""
-        return self._card.download(self._A @ self._card.upload(z))
+        return download(self._A @ self._card.upload(z))
 
     def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
         """Return A[chosen]' coefficients."""
         if chosen is not None and len(chosen) * self.width > _PIECE_ENTRIES:
             return self.combine(np.bincount(chosen, coefficients, self.n_rows).astype(float, copy=False))
         A = self._A if chosen is None else self._A[self._card.upload(chosen)]
-        return self._card.download(self._card.upload(coefficients) @ A)
+        return download(self._card.upload(coefficients) @ A)
 
     def normal_matrix(self, chosen: Integers, weights: Floats) -> Floats:
         """Return A[chosen]' diag(weights) A[chosen]."""
         total = self._card.zeros((self.width, self.width))
         for piece in self._pieces(chosen, weights):
             total.addmm_(piece.T, piece)
-        return self._card.download(total)
+        return download(total)
 
     def weighted_rows(self, chosen: Integers, weights: Floats) -> Iterator[Floats]:
         """Yield sqrt(weights) A[chosen], in pieces."""
-        return map(self._card.download, self._pieces(chosen, weights))
+        return map(download, self._pieces(chosen, weights))
 
     def take(self, chosen: Integers, extra: Floats) -> "CardDesign":
         """Return the chosen rows, followed by some others."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.svm.rows import median_row, sample_of
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import Card, download
 from mixmargin.backends.cuda.lockstep import ask
 from mixmargin.backends.cuda.svm import rounds, tiles
 from mixmargin.backends.cuda.svm.operands import CardTable, Operands
@@ -74,13 +75,13 @@ class CardTables:
         """Return w for the linear kernel's matrix, and the origin of the rows that it combines."""
         z = self.laid_out(self._shift_linear)
         w = self._card.upload(np.bincount(rows, coefficients, len(z.values))) @ z.values
-        return self._card.download(w[: z.n_columns]), z.centre
+        return download(w[: z.n_columns]), z.centre
 
     def laid_out(self, centred: bool) -> CardTable:
         """Return Z as the tiles read it."""
         if centred not in self._laid_out:
             Z = self._Z
-            centre = median_row(self._card.download(sample_of(Z))) if centred else np.zeros(Z.shape[1])
+            centre = median_row(download(sample_of(Z))) if centred else np.zeros(Z.shape[1])
             self._laid_out[centred] = CardTable(Z, centre, self._card)
         return self._laid_out[centred]
 
@@ -110,11 +111,8 @@ class CardGram(ResidentGram):
             for count, factor in enumerate(factors, 1):
                 form += [factor.profile, factor.degree, int(count == len(factors))]
                 numbers += [factor.scale * per_dot, factor.shift, weight]
-        self._card, self._operands, self._numbers = (
-            z.card,
-            Operands(x, z, tuple(form), mode),
-            np.array(numbers),
-        )
+        self._card, self._numbers = z.card, np.array(numbers)
+        self._operands = Operands(x, z, tuple(form), mode)
         self.dtype = np.float32 if mode == tiles.SPLIT else np.float64
 
     def error_scales(self) -> Floats:
@@ -156,7 +154,7 @@ class CardGram(ResidentGram):
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
         """Compute the values on the card, and fetch them."""
-        return self._card.download(self._block(targets, sources))
+        return download(self._block(targets, sources))
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Return K[targets, sources] @ coefficients without storing K."""
@@ -176,13 +174,24 @@ class CardGram(ResidentGram):
         return self._multiply(targets, sources, coefficients)
 
     def multiply_many(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
-        """Store bands of K on the card, and multiply each there."""
-        sums = self._card.zeros((len(targets), coefficients.shape[1]))
-        for some in spans(
-            len(sources) if len(targets) else 0, max(1, _STORED_VALUES // max(1, len(targets)))
-        ):
-            sums.addmm_(self._block(targets, sources[some]).double(), self._card.upload(coefficients[some]))
-        return self._card.download(sums)
+        """Return K[targets, sources] @ coefficients for several columns of them."""
+        whole, columns = Lists(sources, np.array([0, len(sources)])), np.arange(coefficients.shape[1])
+        return self.multiply_into(targets, whole, coefficients.T, columns[None])
+
+    def multiply_into(
+        self, targets: Integers, sources: Lists, coefficients: Floats, columns: Integers
+    ) -> Floats:
+        """Store bands of K on the card, and multiply and add up there."""
+        card, n_sources = self._card, len(sources.rows)
+        sums = card.zeros((int(columns.max(initial=-1)) + 1, len(targets)))
+        if n_sources and sums.numel():
+            weights, places = card.join([coefficients], torch.float64), card.join([columns], torch.int64)
+            for band in spans(len(targets), max(1, _STORED_VALUES // n_sources)):
+                K = self._block(targets[band], sources.rows).double().T
+                for own, (start, stop) in zip(places, pairwise(sources.starts.tolist()), strict=True):
+                    # No place comes twice in a call, so the order of the additions is fixed.
+                    sums[:, band].index_add_(0, own, weights[:, start:stop] @ K[start:stop])
+        return download(sums).T
 
     def descend(self, rows: Integers, variables: Variables, goal: float, max_steps: int) -> tuple[int, float]:
         """Take rounds on the card, together with any other problems that are waiting to."""

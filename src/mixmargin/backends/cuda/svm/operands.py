@@ -9,7 +9,7 @@ import triton
 from torch import Tensor
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import Card, download
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.cuda.svm import tiles
 
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 #: By mode, for narrow tables and for wide ones.
 SHAPES = {
-    tiles.SPLIT: (Shape(64, 64, 4, 3), Shape(128, 128, 8, 3)),
+    tiles.SPLIT: (Shape(128, 64, 4, 3), Shape(128, 128, 4, 3)),
     tiles.DOUBLE: (Shape(64, 32, 4, 2), Shape(64, 64, 4, 3)),
     tiles.DIRECT: (Shape(32, 64, 4, 1), Shape(32, 64, 4, 1)),
 }
@@ -51,7 +51,7 @@ class CardTable:
     @cached_property
     def squared_norms(self) -> Floats:
         """The rows' squared norms, on the host."""
-        return -2 * self.halves.cpu().numpy()
+        return -2 * download(self.halves)
 
     @cached_property
     def largest_norm(self) -> float:
@@ -68,9 +68,8 @@ class CardTable:
         """Each row's high parts and then its low parts, and the `halves` in the same unit."""
         parts = self.card.empty((len(self.values), 2, self.width), torch.float16)
         step = max(1, (1 << 26) // self.width)
-        for values, (high, low) in zip(
-            self.values.split(step), (p.unbind(1) for p in parts.split(step)), strict=True
-        ):
+        for values, part in zip(self.values.split(step), parts.split(step), strict=True):
+            high, low = part.unbind(1)
             scaled = values.float().mul_(self.unit)
             low.copy_(scaled.sub_(high.copy_(scaled)))
         return parts, (self.halves * self.unit**2).float()

@@ -7,6 +7,7 @@ import torch
 
 from mixmargin.arrays import Floats
 from mixmargin.backends.cpu.threads import spans
+from mixmargin.backends.cuda.card import download
 from mixmargin.backends.cuda.svm.operands import Operands
 from mixmargin.backends.cuda.svm.rounds import end_to_end
 from mixmargin.backends.gram import Lists
@@ -47,4 +48,4 @@ def multiply(operands: Operands, requests: list[Products]) -> list[Floats]:
     for some in spans(len(table), _MOST_JOBS):
         most = max(1, int(n_targets[some].max()))
         operands.subtract_products(most, all_numbers[some], jobs[some], *arrays, signed_units[some], out)
-    return np.split(card.download(out), np.cumsum([len(one.rows) for one in targets])[:-1])
+    return np.split(download(out), np.cumsum([len(one.rows) for one in targets])[:-1])

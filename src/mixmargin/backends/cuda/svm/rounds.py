@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.cuda.card import Card
+from mixmargin.backends.cuda.card import download, download_later
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.cuda.svm import smo
 from mixmargin.backends.cuda.svm.operands import Operands
@@ -72,11 +72,10 @@ def descend(shared: tuple[Operands, int], descents: list[Descent]) -> list[Float
 
     ends = np.cumsum([len(part.rows) for part in lists])[:-1]
     for column, values in enumerate(variables[:2]):
-        for part, fetched in zip(parts, np.split(card.download(values), ends), strict=True):
+        for part, fetched in zip(parts, np.split(download(values), ends), strict=True):
             part[column][:] = fetched
-    return np.split(
-        card.download(ledgers).T[[smo.STEPS.value, smo.TRAVEL.value]], n_problems.cumsum()[:-1], 1
-    )
+    outcomes = download(ledgers).T[[smo.STEPS.value, smo.TRAVEL.value]]
+    return np.split(outcomes, n_problems.cumsum()[:-1], axis=1)
 
 
 def end_to_end(lists: Sequence[Lists]) -> tuple[Integers, Integers]:
@@ -109,15 +108,15 @@ def _take_rounds(
         )  # fmt: skip
         operands.subtract_products(most, numbers, jobs, rows, *moves, variables[0])
 
-    _repeat_while_any(take_round, jobs[:, N_TARGETS.value], card)
+    _repeat_while_any(take_round, jobs[:, N_TARGETS.value])
 
 
-def _repeat_while_any(launch: Callable[[], None], flags: Tensor, card: Card) -> None:
+def _repeat_while_any(launch: Callable[[], None], flags: Tensor) -> None:
     """Keep the card's queue filled: each look is at the flags as they were before the latest launches."""
     look = None
     while True:
         for _ in range(_ROUNDS_PER_LOOK):
             launch()
-        earlier, look = look, card.download_later(flags)
+        earlier, look = look, download_later(flags)
         if earlier is not None and not earlier().any():
             return
