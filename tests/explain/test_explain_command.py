@@ -4,6 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from mixmargin.cli import main
@@ -94,3 +96,9 @@ def test_a_mistake_is_one_line_and_writes_nothing(run, line, message):
     assert message in err
     assert sorted(path.name for path in Path().iterdir()) == ["big.csv", "t.csv"]
     assert Path("t.csv").read_text() == THREE
+
+
+def test_a_wide_table_of_too_many_rows_is_refused_and_not_cut_short(run):
+    pd.DataFrame(np.arange(40 * 600).reshape(40, 600)).add_prefix("x").to_parquet("t.parquet")
+    status, _, err = run("kmeans t.parquet --columns x0 -k 2")
+    assert (status, "more than 30 rows" in err) == (1, True)

@@ -10,6 +10,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -301,3 +302,17 @@ def test_parquet_columns_of_any_type_become_cells(tmp_path):
     )
     found = {column.name: list(column.cells()) for column in read_table(tmp_path / "t.parquet").columns}
     assert found == {name: [cell, ""] for name, (_, cell) in columns.items()}
+
+
+def test_the_row_labels_that_pandas_saves_in_parquet_are_no_measurement(read):
+    rows = pd.DataFrame({"x": np.sqrt(np.arange(900))}).sample(30, random_state=0)
+    roles = assign_roles(read(rows.to_parquet(), "t.parquet"), Choice())
+    assert roles == {"x": "number", "__index_level_0__": "identifier"}
+
+
+@pytest.mark.parametrize(
+    "content", [pd.DataFrame({"x": [1, 2]}).to_parquet(), "1 1:2\n0 1:3\n"], ids=["Parquet", "LIBSVM"]
+)
+def test_rows_are_never_kept_against_the_users_word(read, content):
+    with pytest.raises(ValueError, match=r"--skip-last apply to CSV and the like, which t\.data is not"):
+        read(content, "t.data", skip_last=1)

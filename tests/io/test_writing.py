@@ -82,3 +82,19 @@ def test_a_private_file_stays_private_when_replaced(tmp_path):
 def test_numbers_are_spelled_as_python_spells_them(values):
     cells = Table.from_columns({"x": values}).column("x").cells()
     assert list(cells) == ["" if np.isnan(value) else repr(value) for value in values]
+
+
+def test_a_renamed_column_takes_no_other_added_columns_name(tmp_path):
+    added = dict.fromkeys(["probability", "probability_1", "probability_2"], np.array([7]))
+    header = rows_of(copy(tmp_path, "x,probability\n1,a\n", added))[0]
+    assert header == ["x", "probability", "probability_3", "probability_1", "probability_2"]
+
+
+def test_a_gzip_file_holds_no_name_or_time_that_unpacking_would_restore(tmp_path):
+    flags_and_time = copy(tmp_path, "x,y\n1,2\n", {}, "out.csv.gz").read_bytes()[3:8]
+    assert flags_and_time == bytes(5)
+
+
+def test_a_gap_among_a_data_frames_words_is_an_empty_cell():
+    cells = Table.from_columns({"x": np.array(["a", np.nan, None, "nan"], object)}).column("x").cells()
+    assert list(cells) == ["a", "", "", "nan"]

@@ -170,3 +170,18 @@ def test_hard_borders_lie_midway_between_the_centres_however_the_mesh_is_cut(ax,
 def test_a_boundary_needs_a_classifier_and_its_own_labels(ax, machine, y, cause):
     with pytest.raises(ValueError, match=cause):
         mm.plot.boundary(machine().fit(BLOBS, GROUPS), BLOBS, y, ax=ax)
+
+
+def test_a_data_frame_with_the_models_columns_in_another_order_is_refused(ax):
+    swapped = IRIS.data.iloc[:, ::-1]
+    with pytest.raises(ValueError, match="same order"):
+        mm.plot.ellipses(mm.GaussianMixture(2, random_state=0).fit(IRIS.data), swapped, ax=ax)
+    with pytest.raises(ValueError, match="same order"):
+        mm.plot.boundary(mm.SVC().fit(IRIS.data, IRIS.target), swapped, IRIS.target, ax=ax)
+
+
+def test_a_few_fractions_among_whole_numbers_leave_no_holes_in_the_histogram(ax):
+    values = np.r_[np.repeat(np.arange(10.0), 50), -0.25, 4.25]
+    mm.plot.bell_curves(mm.GaussianMixture.from_parameters([1], [5], [9]), values, ax=ax)
+    counts = [bar.get_height() * len(values) for bar in ax.patches]
+    np.testing.assert_allclose(counts, [51, 50, 50, 50, 51, 50, 50, 50, 50, 50])

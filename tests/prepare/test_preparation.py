@@ -69,3 +69,10 @@ def test_a_wide_libsvm_file_stays_sparse_and_drops_unseen_features(tmp_path):
 def test_grouped_digits_read_as_the_number_they_spell(cents, marks):
     text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
     assert read_number(text, marks[1]) == cents / 100
+
+
+def test_a_thousand_is_not_the_label_one():
+    labels = (
+        Table.from_columns({"prize": ["1", "1,000", "10.000", "10", "1.0", "10,00"]}).column("prize").labels
+    )
+    assert [labels.levels[code] for code in labels.codes] == ["1", "1,000", "10.000", "10", "1", "10"]

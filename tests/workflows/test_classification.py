@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 from sklearn.datasets import load_breast_cancer, make_circles
 from sklearn.metrics import confusion_matrix, recall_score
 
@@ -110,14 +109,19 @@ def test_a_subsample_keeps_the_shares_and_spares_a_rare_class():
     assert np.bincount(classes[tuning.subsample(classes, 1000, 0)]).tolist() == [600, 398, 20]
 
 
-def test_scores_agree_with_scikit_learn_and_scipy():
+def test_scores_agree_with_scikit_learn():
     true, predicted = np.random.default_rng(0).integers(0, 3, (2, 50))
     scores = Scores.of(("a", "b", "c"), true, predicted)
     np.testing.assert_array_equal(scores.counts, confusion_matrix(true, predicted))
     np.testing.assert_allclose(scores.recall, recall_score(true, predicted, average=None))
-    assert scores.interval == pytest.approx(
-        binomtest((true == predicted).sum(), 50).proportion_ci(method="wilson")
-    )
+
+
+def test_the_interval_is_wilsons_and_reaches_all_when_no_row_is_wrong():
+    def interval(right, wrong):
+        return Scores(("a", "b"), np.array([[right, wrong], [0, 0]])).interval
+
+    assert interval(81, 182) == pytest.approx((0.2553, 0.3662), abs=5e-5)
+    assert interval(90, 0) == (pytest.approx(90 / (90 + 1.959964**2)), 1)
 
 
 def test_predicting_in_batches_matches_columns_by_name_and_passes_the_rest_on(tmp_path, monkeypatch):
@@ -169,3 +173,31 @@ def test_a_measurement_is_refused_as_the_target():
 def test_a_column_that_repeats_the_target_is_named():
     table = {"x": np.random.default_rng(0).normal(size=60), "flag": [0, 1] * 30, "y": ["no", "yes"] * 30}
     assert any("spelt out again in flag;" in text for text in workflows.classify(table, "y").summary.cautions)
+
+
+def test_a_class_that_is_spelled_like_a_gap_is_named():
+    table = CIRCLES.assign(ring=["NA", "", "NA", *CIRCLES["ring"][3:]])
+    sentences = workflows.classify(table, -1, kernel="linear").summary.sections[-1].sentences
+    assert "Not learned from, having no ring: 3 rows (these stand for none: 'NA')." in sentences
+
+
+def test_a_text_column_without_words_is_named():
+    with pytest.raises(ValueError, match="too little to learn from in note"):
+        workflows.classify({"note": [""] * 120, "ring": RING}, "ring", choice=Choice(text=["note"]))
+
+
+def test_predict_takes_a_data_frame_and_names_a_gap_that_a_bare_estimator_cannot_take(tmp_path):
+    model = mm.SVC(gamma=2).fit(rows := pd.DataFrame(POINTS, columns=["x", "y"]), RING)
+    workflows.predict(model, rows[["y", "x"]], tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == RING.tolist()
+    rows.iloc[2], rows.iloc[4, 1] = np.nan, np.nan
+    with pytest.raises(ValueError, match="column 'y', row 5: '' is missing, and this SVC takes no gaps"):
+        workflows.predict(model, rows)
+    with pytest.raises(ValueError, match="workers read their rows from files"):
+        workflows.predict(model, rows, scheduler="unused")
+
+
+def test_inspect_names_the_parts_of_a_kernel(tmp_path):
+    kernel = mm.kernels.RBF(0.5) * mm.kernels.Linear()
+    mm.save(mm.SVC(kernel=kernel).fit(POINTS, RING), tmp_path / "m.mm")
+    assert workflows.inspect(tmp_path / "m.mm").facts["parameters"] == {"kernel": repr(kernel)}

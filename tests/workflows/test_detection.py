@@ -30,3 +30,8 @@ def test_outliers_that_resemble_each_other_are_flagged_now_and_by_the_saved_mode
     assert {found["row"] for found in result.summary.facts["outliers"]} >= set(range(1, 9))
     assert result.summary.facts["flagged"] == 10
     assert result.model.predict(rows[:8]).all()
+
+
+def test_empty_rows_do_not_count_towards_the_least():
+    with pytest.raises(ValueError, match="has numbers in 2 rows, and this needs 10"):
+        workflows.outliers({"a": [1.5, 2] + [np.nan] * 12})

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from mixmargin.cli.delivery import Outputs, deliver_table_job
+from mixmargin.cli.delivery import Outputs, deliver
 from mixmargin.cli.options import (
     Device,
     DeviceName,
@@ -54,16 +54,11 @@ def classify(
 
     Example: mixmargin classify tumours.csv --target diagnosis --model tumours.mm
     """
-    settings = {"hard": hard, "probability": probability, "balanced": balanced, "seed": seed}
-    deliver_table_job(
-        context,
-        "classify",
-        file,
-        reading,
-        outputs,
-        device.value,
-        target=target,
-        kernel=kernel and kernel.value,
-        choice=selecting.choice(text),
-        **settings,
-    )
+    from mixmargin import workflows
+
+    outputs.check_table(file)
+    deliver(
+        context, outputs, workflows.classify, file, target, kernel=kernel and kernel.value, hard=hard,
+        probability=probability, balanced=balanced, choice=selecting.choice(text), seed=seed,
+        options=reading.options(), device=device.value,
+    )  # fmt: skip

@@ -1,6 +1,5 @@
 """``mixmargin cluster``."""
 
-from functools import partial
 from typing import Annotated
 
 from typer import Context, Option
@@ -45,8 +44,8 @@ def cluster(
     from mixmargin import workflows
 
     source = outputs.check_tables(files, on_workers=scheduler is not None)
-    job = partial(
-        workflows.cluster, source, k=k, log=log, drop_duplicates=drop_duplicates, choice=selecting.choice(),
-        seed=seed, options=reading.options(), device=device.value, scheduler=scheduler,
+    deliver(
+        context, outputs, workflows.cluster, source, k=k, log=log, drop_duplicates=drop_duplicates,
+        choice=selecting.choice(), seed=seed, options=reading.options(), device=device.value,
+        scheduler=scheduler,
     )  # fmt: skip
-    deliver(context.obj or ["cluster", *map(str, files)], outputs, lambda report: job(progress=report))

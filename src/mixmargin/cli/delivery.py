@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from mixmargin.cli.options import AsJson, Reading
+from mixmargin.cli.options import AsJson
 from mixmargin.cli.terminal import show
 from mixmargin.progress import Report, progress_bar
 
@@ -35,21 +35,26 @@ class Outputs:
         """Refuse, before any work is done, a file that cannot be written or would replace another."""
         check_outputs({"--output": self.output, "--model": self.model, "--report": self.report}, *inputs)
 
-    def check_tables(self, files: Sequence[Path], *inputs: Path, on_workers: bool) -> Path | list[Path]:
-        """`check` for a job that may read many files, and return them as it takes them."""
-        from mixmargin.io.folders import check_output_folder, find_files, is_folder_name, names_many
+    def check_table(self, *inputs: Path) -> None:
+        """`check` for a job whose output is a table."""
         from mixmargin.io.writing import check_table_path
+
+        self.check(*inputs)
+        if self.output:
+            check_table_path(self.output)
+
+    def check_tables(self, files: Sequence[Path], *inputs: Path, on_workers: bool) -> Path | list[Path]:
+        """`check_table` for a job that may read many files, and return them as it takes them."""
+        from mixmargin.io.folders import check_output_folder, find_files, is_folder_name, names_many
 
         source = files[0] if len(files) == 1 else list(files)
         if not (names_many(source) or on_workers):
-            self.check(*files, *inputs)
+            self.check_table(*files, *inputs)
         elif self.output and is_folder_name(self.output):
             check_output_folder(self.output)
             replace(self, output=None).check(*find_files(files)[0], *inputs)
         else:
-            self.check(*find_files(files)[0], *inputs)
-        if self.output:
-            check_table_path(self.output)
+            self.check_table(*find_files(files)[0], *inputs)
         return source
 
     @property
@@ -86,43 +91,18 @@ def progress(title: str) -> AbstractContextManager[Report]:
     return progress_bar(title, shown=sys.stderr.isatty())
 
 
-def deliver(arguments: Sequence[str], outputs: Outputs, job: Callable[[Report], "Result"]) -> None:
-    """Run a job, write its files and print its summary."""
-    with progress(arguments[0]) as report:
-        result = job(report)
+def deliver(
+    context: typer.Context, outputs: Outputs, job: Callable[..., "Result"], /, *given: Any, **settings: Any
+) -> None:
+    """Run one of `mixmargin.workflows` with these arguments, write its files and print its summary."""
+    with progress(context.info_name or "") as report:
+        result = job(*given, **settings, progress=report)
         report(None, "writing")
         if outputs.model:
             result.save_model(outputs.model)
         if outputs.output:
             result.write_output(outputs.output)
-        if outputs.report:
-            result.write_report(outputs.report, shlex.join(["mixmargin", *arguments]))
+        if outputs.report:  # `main` puts the command line in the context.
+            result.write_report(outputs.report, context.obj and shlex.join(["mixmargin", *context.obj]))
         report(1, "done")
     show(result.summary, as_json=outputs.as_json, err=outputs.fills_stdout)
-
-
-def deliver_table_job(
-    context: typer.Context,
-    workflow: str,
-    file: Path,
-    reading: Reading,
-    outputs: Outputs,
-    device: str,
-    **settings: Any,
-) -> None:
-    """Read a table, and `deliver` the job of that name in `mixmargin.workflows`."""
-    from mixmargin import io, workflows
-    from mixmargin.io.writing import check_table_path
-    from mixmargin.workflows.job import check_device
-
-    outputs.check(file)
-    if outputs.output:
-        check_table_path(outputs.output)
-    check_device(device)
-
-    def job(report: Report) -> "Result":
-        report(None, "reading")
-        table = io.read_table(file, reading.options())
-        return getattr(workflows, workflow)(table, device=device, progress=report, **settings)
-
-    deliver(context.obj or [workflow, str(file)], outputs, job)

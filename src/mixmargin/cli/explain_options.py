@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -75,8 +76,8 @@ class Source:
         from mixmargin.explain import LIMITS
         from mixmargin.io import read_batches
 
-        table = next(read_batches(file, reading.options(), batch_cells=10_000))
-        if len(table) > LIMITS["points"]:
+        table, *more = islice(read_batches(file, reading.options()), 2)
+        if more or len(table) > LIMITS["points"]:
             raise ValueError(
                 f"{table.name} has more than {LIMITS['points']} rows, which is the limit for a worked "
                 "solution; take fewer, or see mixmargin cluster and mixmargin classify"

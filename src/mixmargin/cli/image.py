@@ -40,10 +40,4 @@ def image(
     outputs.check(photo)
     if outputs.output:
         photo_format(outputs.output)
-    deliver(
-        context.obj or ["image", str(photo)],
-        outputs,
-        lambda report: workflows.image(
-            photo, k=k, mode=mode.value, seed=seed, device=device.value, progress=report
-        ),
-    )
+    deliver(context, outputs, workflows.image, photo, k=k, mode=mode.value, seed=seed, device=device.value)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from mixmargin.cli.delivery import Outputs, deliver_table_job
+from mixmargin.cli.delivery import Outputs, deliver
 from mixmargin.cli.options import (
     Device,
     DeviceName,
@@ -36,16 +36,10 @@ def outliers(
 
     Example: mixmargin outliers readings.csv --rate 0.01 --output flagged.csv
     """
-    choice = selecting.choice()
-    deliver_table_job(
-        context,
-        "outliers",
-        file,
-        reading,
-        outputs,
-        device.value,
-        rate=rate,
-        log=log,
-        choice=choice,
-        seed=seed,
-    )
+    from mixmargin import workflows
+
+    outputs.check_table(file)
+    deliver(
+        context, outputs, workflows.outliers, file, rate=rate, log=log, choice=selecting.choice(), seed=seed,
+        options=reading.options(), device=device.value,
+    )  # fmt: skip

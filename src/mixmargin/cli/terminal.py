@@ -27,7 +27,7 @@ def complain(message: str) -> None:
 def show(summary: "Summary", *, as_json: bool = False, err: bool = False) -> None:
     """Print a summary, as text or as JSON, on standard output or standard error."""
     if as_json:
-        from mixmargin.workflows.summary import plain_data
+        from mixmargin.io.plain import plain_data
 
         facts = {"finding": summary.finding, "cautions": summary.cautions} | summary.facts
         typer.echo(json.dumps(plain_data(facts), indent=2), err=err)

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +15,7 @@ from matplotlib.axes import Axes
 
 from mixmargin.explain import render
 from mixmargin.explain.page import Page
+from mixmargin.io.plain import plain_data
 from mixmargin.io.streams import PathLike, open_output
 from mixmargin.plot.canvas import any_script, figure_of, new_axes
 from mixmargin.plot.style import ready
@@ -96,7 +96,7 @@ class Solution:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the values in JSON's types: infinity is "inf", and "exact" holds text such as "1/2"."""
-        return _plain({**self.values, "exact": self.exact})
+        return plain_data({**self.values, "exact": self.exact})
 
     def to_json(self) -> str:
         """Return `to_dict` as JSON."""
@@ -180,16 +180,3 @@ def _exact_part(value: Any) -> Any:
             entries = [_exact_part(entry) for entry in value]
             return entries if entries and all(entry is not None for entry in entries) else None
     return value if isinstance(value, Fraction | sympy.Expr) else None
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case Mapping():
-            return {name: _plain(entry) for name, entry in value.items()}
-        case np.ndarray():
-            return _plain(value.tolist())
-        case list() | tuple():
-            return [_plain(entry) for entry in value]
-        case float():
-            return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int | None) else str(value)

@@ -17,7 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mixmargin.arrays import Integers
-from mixmargin.io.layout import Dialect, Layout, ReadOptions, Row, find_layout, is_blank
+from mixmargin.io.dialect import Dialect, Row, is_blank
+from mixmargin.io.layout import Layout, find_layout
+from mixmargin.io.options import ReadOptions
 from mixmargin.prepare.cells import Cells, pack
 from mixmargin.prepare.columns import TextColumn
 from mixmargin.prepare.table import Table, column_names

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from mixmargin.io.layout import ReadOptions
+from mixmargin.io.options import ReadOptions
 from mixmargin.io.streams import PathLike, format_suffix, is_standard
 from mixmargin.io.tables import NoRowsError, read_batches
 from mixmargin.prepare.table import Table
@@ -67,6 +67,8 @@ class Files:
     def of(cls, source: PathLike | Sequence[PathLike], options: ReadOptions | None = None) -> Self:
         """List the files, and learn the columns from the first that has rows."""
         sources = [source] if isinstance(source, str | os.PathLike) else source
+        if not names_many(sources):
+            raise ValueError("workers read their rows from files; pass paths, or no scheduler")
         name = listed(map(_short_name, sources), 2)
         paths, others = find_files(sources)
         root = os.path.commonpath([path.parent for path in paths])

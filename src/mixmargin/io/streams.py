@@ -11,7 +11,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -20,12 +19,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 #: The path that stands for standard input or standard output.
 STANDARD = "-"
 
-# At gzip's own default of 9, a table of numbers takes five times as long and is 7% smaller.
-_COMPRESSORS: dict[str, Any] = {
-    ".gz": partial(gzip.open, compresslevel=4),
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+
+def _gzip(stream: IO[bytes], mode: str = "rb") -> gzip.GzipFile:
+    # The archive records no name, or unpacking it would restore the draft's. At gzip's own level of 9, a
+    # table of numbers takes five times as long and is 7% smaller.
+    return gzip.GzipFile("", mode, compresslevel=4, fileobj=stream, mtime=0)
+
+
+_COMPRESSORS: dict[str, Any] = {".gz": _gzip, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def is_standard(path: PathLike) -> bool:

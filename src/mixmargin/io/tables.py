@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from mixmargin.io.delimited import read_delimited
-from mixmargin.io.layout import ReadOptions
 from mixmargin.io.libsvm_data import is_libsvm, read_libsvm
+from mixmargin.io.options import ReadOptions
 from mixmargin.io.streams import PathLike, display_name, format_suffix, open_input
 from mixmargin.io.totals import refuse_totals
 from mixmargin.parameters import check_real
@@ -38,11 +38,11 @@ def read_table(path: PathLike, options: ReadOptions | None = None) -> Table:
     return table
 
 
-def as_table(data: Any) -> Table:
+def as_table(data: Any, options: ReadOptions | None = None) -> Table:
     """Return a `Table` as it is, the table in a file, or one made of a data frame or arrays."""
     if isinstance(data, Table):
         return data
-    return read_table(data) if isinstance(data, str | os.PathLike) else Table.from_columns(data)
+    return read_table(data, options) if isinstance(data, str | os.PathLike) else Table.from_columns(data)
 
 
 def read_batches(
@@ -57,6 +57,7 @@ def read_batches(
     with open_input(path) as stream:
         is_parquet = stream.peek(len(_PARQUET)).startswith(_PARQUET + b"\x15")
         if is_parquet or format_suffix(path) == ".parquet":
+            _refuse_skipping(name, options)
             batches = _read_parquet(stream, path, batch_cells)
         else:
             batches = _read_text(stream, name, options, batch_cells)
@@ -65,6 +66,11 @@ def read_batches(
             yield batch
     if is_empty:
         raise NoRowsError(f"{name} has no rows of data")
+
+
+def _refuse_skipping(name: str, options: ReadOptions) -> None:
+    if options.skip or options.skip_last:
+        raise ValueError(f"--skip and --skip-last apply to CSV and the like, which {name} is not")
 
 
 def _read_parquet(stream: Any, path: PathLike, batch_cells: float) -> Iterator[Table]:
@@ -97,6 +103,7 @@ def _read_text(stream: Any, name: str, options: ReadOptions, batch_cells: float)
     try:
         head = _head(lines)
         if is_libsvm(head):
+            _refuse_skipping(name, options)
             yield from read_libsvm(itertools.chain(head, lines), name, batch_cells)
             return
         stretch = math.ceil(min(_STRETCH_CHARACTERS, batch_cells))

@@ -1,7 +1,7 @@
 """Writing a table as CSV or TSV, with columns added to it."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import IO, Any
 
 import pyarrow as pa
@@ -46,13 +46,14 @@ def write_table(path: PathLike, batches: Iterable[tuple[Table, Mapping[str, NDAr
             _write_rows(stream, [_cells(column, separator, comma) for column in columns], separator)
 
 
-def _header(table: Table, added: Iterable[str]) -> list[str]:
-    """Name the added columns so that none hides a column of the table."""
+def _header(table: Table, added: Collection[str]) -> list[str]:
+    """Name the added columns so that none hides another, or a column of the table."""
     header = list(table.headings if any(table.headings) else table.names)
-    taken = set(map(fold, header))
+    own, taken = set(map(fold, header)), set(map(fold, [*header, *added]))
     for name in added:
-        candidates = itertools.chain([name], (f"{name}_{copy}" for copy in itertools.count(2)))
-        header.append(next(candidate for candidate in candidates if fold(candidate) not in taken))
+        copies = (f"{name}_{copy}" for copy in itertools.count(2))
+        header.append(next(copy for copy in copies if fold(copy) not in taken) if fold(name) in own else name)
+        taken.add(fold(header[-1]))
     return header
 
 

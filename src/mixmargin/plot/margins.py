@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from sklearn.base import is_classifier
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
-from mixmargin.plot.plane import Plane, one_per_row, rows_and_names
+from mixmargin.plot.plane import Plane, model_of, one_per_row, rows_and_names
 from mixmargin.plot.style import (
     INK,
     MUTED,
@@ -26,7 +26,6 @@ from mixmargin.plot.style import (
     some_rows,
     washes,
 )
-from mixmargin.prepare.model import for_arrays
 
 #: Slack below this is the solver's tolerance, not a violation of the margin.
 _LEAST_SLACK = 1e-2
@@ -45,7 +44,7 @@ def boundary(
     Three or more classes have no single margin: they get their regions in two columns, and the rows
     alone on a projection beyond.
     """
-    ax, svc = ready(ax), for_arrays(svc)
+    ax, svc = ready(ax), model_of(X, svc)
     rows, names = rows_and_names(X, names)
     if not is_classifier(svc):
         raise ValueError(f"boundary draws a classifier, not a {type(svc).__name__}")

@@ -15,7 +15,7 @@ from mixmargin.backends.moments import as_matrices
 from mixmargin.mixture import GaussianMixture
 from mixmargin.mixture.layouts import from_public
 from mixmargin.plot.gaussians import draw_bells, draw_ellipses
-from mixmargin.plot.plane import Plane, one_per_row, rows_and_names
+from mixmargin.plot.plane import Plane, model_of, one_per_row, rows_and_names
 from mixmargin.plot.style import (
     FAINT,
     INK,
@@ -30,7 +30,6 @@ from mixmargin.plot.style import (
     ready,
     some_rows,
 )
-from mixmargin.prepare.model import for_arrays
 
 _SHAPES = {
     "spherical": "spherical: round",
@@ -40,6 +39,7 @@ _SHAPES = {
 }
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 _WASH = 0.22
+_MOSTLY = 0.75
 
 
 def bell_curves(
@@ -51,7 +51,7 @@ def bell_curves(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each component's weighted bell curve, and their sum, over a histogram of one column."""
-    ax, mixture = ready(ax), for_arrays(mixture)
+    ax, mixture = ready(ax), model_of(X, mixture)
     rows, names = rows_and_names(X, names)
     values = rows[~np.isnan(rows[:, column]), column]
     means, widths = mixture.means_[:, column], np.sqrt(_covariances(mixture)[:, column, column])
@@ -71,7 +71,7 @@ def ellipses(
 
     A point that two components share takes a blend of their colours.
     """
-    ax, mixture = ready(ax), for_arrays(mixture)
+    ax, mixture = ready(ax), model_of(X, mixture)
     rows, names = rows_and_names(X, names)
     plane, palette = Plane.through(rows, names), colours(len(mixture.means_))
     rows = rows[some_rows(len(rows))]
@@ -93,7 +93,7 @@ def borders(model: Any, X: MatrixLike, *, names: Sequence[str] | None = None, ax
     Beyond two columns the borders are those on the plane of projection, so a point that lies off
     the plane may show a colour other than its background's.
     """
-    ax, model = ready(ax), for_arrays(model)
+    ax, model = ready(ax), model_of(X, model)
     rows, names = rows_and_names(X, names)
     is_soft = hasattr(model, "predict_proba")
     centres = model.means_ if is_soft else model.cluster_centers_
@@ -131,7 +131,7 @@ def hard_and_soft_borders(
     ax: Sequence[Axes] | None = None,
 ) -> list[Axes]:
     """Draw the `borders` of a k-means fit beside those of a mixture, on two axes."""
-    kmeans, means = for_arrays(kmeans), for_arrays(mixture).means_
+    kmeans, means = model_of(X, kmeans), model_of(X, mixture).means_
     if len(means) == len(kmeans.cluster_centers_):  # Number the centres like the means nearest to them.
         order = linear_sum_assignment(cdist(means, kmeans.cluster_centers_))[1]
         kmeans.cluster_centers_ = kmeans.cluster_centers_[order]
@@ -188,11 +188,11 @@ def _covariances(mixture: Any) -> Floats:
 
 
 def _bins(values: Floats) -> Floats:
-    """Return bin edges. Whole numbers get bins of whole widths, or some bars would hold one value more."""
+    """Return bin edges. Mostly whole numbers get bins of whole widths, or the bars would form a comb."""
     count = int(np.clip(2 * np.sqrt(len(values)), 5, 60))
-    if (values == np.round(values)).all():
+    if (values == np.round(values)).mean() > _MOSTLY:
         width = np.ceil((np.ptp(values) + 1) / count)
-        return np.arange(values.min() - 0.5, values.max() + width, width)
+        return np.arange(np.round(values.min()) - 0.5, values.max() + width, width)
     return np.histogram_bin_edges(values, count)
 
 

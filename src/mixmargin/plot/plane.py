@@ -12,6 +12,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
 from mixmargin.plot.style import plain, some_rows
+from mixmargin.prepare.model import for_arrays
+from mixmargin.prepare.wording import listed
 
 _MESH_SIDE = 220
 #: The rows at the nodes are built this many cells at a time, as a table may have thousands of columns.
@@ -30,6 +32,14 @@ def rows_and_names(X: MatrixLike, names: Sequence[str] | None) -> tuple[Matrix, 
     if len(names) != rows.shape[1]:
         raise ValueError(f"names has {len(names)} entries but X has {rows.shape[1]} columns")
     return rows, [str(name) for name in names]
+
+
+def model_of(X: MatrixLike, model: Any) -> Any:
+    """Return the model ready for X's bare rows, unless a data frame has other columns than it knows."""
+    known, given = getattr(model, "feature_names_in_", None), getattr(X, "columns", None)
+    if known is not None and given is not None and list(known) != list(given):
+        raise ValueError(f"X must have the model's columns, in the same order: {listed(known)}")
+    return for_arrays(model)
 
 
 def one_per_row(values: ArrayLike, name: str, rows: Matrix) -> NDArray[Any]:

@@ -4,6 +4,7 @@ A column is typed only when somebody asks, so a column that a job does not use c
 """
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -183,5 +184,8 @@ def column_of(name: str, values: NDArray[Any], rows: Integers) -> Column:
     parts = _parts(values)
     if values.dtype.kind in "mM":
         parts = (np.where(np.isnat(part), "", part.astype(str)) for part in parts)
-    cells = (["" if cell is None else str(cell) for cell in part.tolist()] for part in parts)
-    return TextColumn(name, list(map(pack, cells)), rows)
+    return TextColumn(name, [pack(list(map(_written, part.tolist()))) for part in parts], rows)
+
+
+def _written(cell: object) -> str:
+    return "" if cell is None or (isinstance(cell, float) and math.isnan(cell)) else str(cell)

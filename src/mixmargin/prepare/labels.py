@@ -13,7 +13,8 @@ from mixmargin.prepare.numerals import GAPS
 MISSING = -1
 UNKNOWN = -2
 
-_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(\d+)(?:[.,]0+)?")
+# 1.0 is 1, but 1,000 and 1.000 may be a thousand.
+_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(\d+)(?:[.,](?!000$)0+)?")
 # In codes this short, letter case often carries meaning (the genotypes AA, Aa and aa) ...
 _CODE_LENGTH = 2
 # ... so another case is a slip only when it is this much rarer.

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.utils import get_tags
 
 from mixmargin.arrays import Booleans, Floats, Integers, Matrix
 from mixmargin.prepare.flags import flag_columns
@@ -57,6 +58,10 @@ class TableModel:
         table = data if isinstance(data, Table) else Table.from_columns(data)
         inputs = self.preparation.transform(table)
         known = np.flatnonzero(has_values(inputs))
+        if isinstance(inputs, np.ndarray) and not get_tags(self.estimator).input_tags.allow_nan:
+            for row, place in np.argwhere(np.isnan(inputs)[known])[:1].tolist():
+                column, kind = table.column(self.preparation.features[place]), type(self.estimator).__name__
+                raise column.error(int(known[row]), f"is missing, and this {kind} takes no gaps; fill it in")
         if len(known) == len(table):
             return self.answer(inputs)
         # A row without a single value has no answer. The row of zeros keeps the input from being empty.

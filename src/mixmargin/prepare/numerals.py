@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 #: Spellings of a missing value, in lower case.
@@ -57,6 +57,16 @@ def is_number(cell: str) -> bool:
     return not is_gap(cell) and any(read_number(cell, mark) is not None for mark in ".,")
 
 
+def _shapes(cells: Sequence[str]) -> Counter[str]:
+    """Count cells by their shape. Digits of any value read alike, apart from a leading zero."""
+    return Counter("\0".join(cells).translate(_SHAPE).split("\0"))
+
+
+def are_mostly_numbers(cells: Sequence[str]) -> bool:
+    """Tell whether more of the cells are numbers than words."""
+    return sum(n if is_number(shape) else -n for shape, n in _shapes(cells).items() if not is_gap(shape)) > 0
+
+
 @dataclass(frozen=True)
 class Notation:
     """What is known about a file's decimal mark.
@@ -73,13 +83,12 @@ class Notation:
     stated: bool = False
 
     @classmethod
-    def seen_in(cls, cells: Iterable[str], *, default: str | None) -> "Notation":
+    def seen_in(cls, cells: Sequence[str], *, default: str | None) -> "Notation":
         """Infer the mark from the cells that are numbers under only one of the two."""
-        # Digits of any value read alike, apart from a leading zero, so each shape is tried only once.
-        shapes = Counter(cell.translate(_SHAPE) for cell in cells if "." in cell or "," in cell)
         votes = sum(
             count * ((read_number(shape, ".") is not None) - (read_number(shape, ",") is not None))
-            for shape, count in shapes.items()
+            for shape, count in _shapes(cells).items()
+            if "." in shape or "," in shape
         )
         return cls(default if votes == 0 else "." if votes > 0 else ",")
 

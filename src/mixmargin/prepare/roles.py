@@ -20,6 +20,7 @@ _NUMBERED = (
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|phone)$|^id[\W_])|[a-z](Id|ID)$"
     rf"|(?i:^{_NUMBERED}id$)"
+    r"|^__\w*index\w*__$"  # What pandas and Dask call their row labels in a Parquet file.
 )
 # These also name measurements, so they count only where hardly a value repeats.
 _COUNTER_NAME = re.compile(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.errors import NotSeparableError
+from mixmargin.io import ReadOptions
 from mixmargin.io.libsvm_data import LABEL
 from mixmargin.io.tables import as_table
 from mixmargin.parameters import check_choice
@@ -39,7 +40,7 @@ _SUSPECT, _FEW_ROWS = 0.95, 20
 
 def classify(
     data: Any,
-    target: str | None = None,
+    target: str | int | None = None,
     *,
     kernel: str | None = None,
     hard: bool = False,
@@ -47,6 +48,7 @@ def classify(
     balanced: bool = False,
     choice: Choice | None = None,
     seed: int = 0,
+    options: ReadOptions | None = None,
     device: str = "cpu",
     progress: Report = silent,
 ) -> Result:
@@ -58,7 +60,7 @@ def classify(
     Parameters
     ----------
     data : path, Table, data frame or mapping of columns
-    target : str
+    target : str or int
         A column's name or position. A LIBSVM file needs none.
     kernel : {"rbf", "linear", "poly", "sigmoid"} or None
         None is linear for words, wide sparse files and very long tables, and otherwise RBF.
@@ -70,9 +72,12 @@ def classify(
         Weight the classes equally, and tune for the mean of their recalls.
     choice : Choice
         The columns to leave out, or to take as categories or as words.
+    options : ReadOptions
+        How to read a text file.
     """
     check_device(device)
-    table, choice = as_table(data), choice or Choice()
+    progress(None, "reading")
+    table, choice = as_table(data, options), choice or Choice()
     column = _target_column(table, target)
     roles = assign_roles(table, choice, target=column.name)
     if not having(roles, Role.NUMBER, Role.CATEGORY, Role.WORDS, Role.SPARSE):
@@ -99,12 +104,12 @@ def classify(
     return job.finish(model, _summary(job, column, scores, fit))
 
 
-def _target_column(table: Table, target: str | None) -> Column:
+def _target_column(table: Table, target: str | int | None) -> Column:
     if target is None and table.sparse is None:
         raise ValueError(
             f"pass --target COLUMN to say what to predict; the columns are {listed(table.names)}"
         )
-    column = table.column(LABEL if target is None else target)
+    column = table.column(LABEL if target is None else str(target))
     name = f"the target {quoted(column.name)}"
     too_many = f"{name} has too many different values to be classes; the limit is {MOST_CLASSES}"
     if len(column.spellings[0]) > 10 * MOST_CLASSES or len(column.labels.levels) > MOST_CLASSES:
@@ -166,7 +171,10 @@ def _summary(job: Job, target: Column, scores: Scores, fit: Fit) -> Summary:
 
 def _remarks(job: Job, target: Column, fit: Fit) -> Iterator[str]:
     if unlabelled := len(job.table) - len(fit.labels):
-        yield f"Not learned from, having no {target.name}: {counted(unlabelled, 'row')}."
+        spellings, codes = target.spellings
+        gaps = sorted({spellings[code].strip() for code in np.unique(codes[target.labels.codes < 0])} - {""})
+        written = f" (these stand for none: {listed(map(quoted, gaps), 5)})" if gaps else ""
+        yield f"Not learned from, having no {target.name}: {counted(unlabelled, 'row')}{written}."
     if gappy := [n.name for n in fit.preparation.numbers if np.isnan(job.table.column(n.name).numbers).any()]:
         yield f"Gaps are filled with the median in: {listed(gappy, 12)}."
     if having(job.roles, Role.TEXT):

@@ -1,6 +1,5 @@
 """From a table to its clusters, by a Gaussian mixture whose size and shape are chosen for it."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.backends.scheduling import on_dask
-from mixmargin.io import ReadOptions, read_table
+from mixmargin.io import ReadOptions
 from mixmargin.io.folders import Files, names_many
 from mixmargin.io.tables import as_table
 from mixmargin.mixture.criteria import count_parameters, information_criteria
@@ -87,7 +86,7 @@ def cluster(
             return _cluster_files(Files.of(data, options), measure, settings, scheduler, progress)
 
     progress(None, "reading")
-    table = read_table(data, options) if isinstance(data, str | os.PathLike) else as_table(data)
+    table = as_table(data, options)
     measured = measure(table)
     measured = measured.without_duplicates() if drop_duplicates else measured
     measured = _enough(measured.without_wild_rows(table, measured.limits()), table, k)

@@ -1,12 +1,14 @@
 """From a table to its unusual rows, each with its reason."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mixmargin.arrays import Booleans, Floats
+from mixmargin.arrays import Booleans, Floats, Integers
+from mixmargin.io import ReadOptions
 from mixmargin.io.tables import as_table
 from mixmargin.mixture import MixtureOutlierDetector
 from mixmargin.parameters import check_real
@@ -33,6 +35,7 @@ def outliers(
     log: bool = False,
     choice: Choice | None = None,
     seed: int = 0,
+    options: ReadOptions | None = None,
     device: str = "cpu",
     progress: Report = silent,
 ) -> Result:
@@ -49,10 +52,13 @@ def outliers(
         Work on the logarithms of the columns that have no negative value.
     choice : Choice
         The columns to use or leave out.
+    options : ReadOptions
+        How to read a text file.
     """
     check_real("rate", rate, above=0, at_most=0.5)
     check_device(device)
-    table, choice = as_table(data), choice or Choice()
+    progress(None, "reading")
+    table, choice = as_table(data, options), choice or Choice()
     measured = Measurements.of(table, choice, log=log, least_rows=_LEAST_ROWS)
 
     progress(None, "learning what is usual")
@@ -114,13 +120,14 @@ def _summary(job: Job, data: Measurements, detector: MixtureOutlierDetector, fla
     )
 
 
-def _listing(job: Job, positions: Any, scores: Any, reasons: Any) -> Grid:
+def _listing(job: Job, positions: Integers, scores: Floats, reasons: Iterable[str]) -> Grid:
     """List the rows at these positions, with the table's identifier if it has one."""
-    columns = {"row": [str(row) for row in job.table.rows[positions]]}
-    for name in having(job.roles, Role.IDENTIFIER)[:1]:
-        columns[f"{name} "] = list(map(job.table.column(name).cell, positions.tolist()))
-    columns |= {"score": [figure(score) for score in scores], "reason": reasons}
-    return Grid(list(columns), list(zip(*columns.values(), strict=False)), worded=(len(columns) - 1,))
+    table, names = job.table, having(job.roles, Role.IDENTIFIER)[:1]
+    rows = [
+        (str(table.rows[place]), *(table.column(name).cell(place) for name in names), figure(score), reason)
+        for place, score, reason in zip(positions.tolist(), scores, reasons, strict=False)
+    ]
+    return Grid(("row", *names, "score", "reason"), rows, worded=(len(names) + 2,))
 
 
 def _pictures(data: Measurements, flagged: Booleans) -> list[Picture]:

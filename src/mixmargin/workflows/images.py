@@ -7,6 +7,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.io.photos import Bytes, Photo, read_photo, write_photo
+from mixmargin.io.plain import plain_data
 from mixmargin.io.streams import PathLike, display_name
 from mixmargin.mixture import GaussianMixture, KMeans
 from mixmargin.parameters import check_choice, check_integer
@@ -15,7 +16,7 @@ from mixmargin.progress import Report, silent
 from mixmargin.workflows.job import check_device
 from mixmargin.workflows.proof import proof_of
 from mixmargin.workflows.result import Result, python_call
-from mixmargin.workflows.summary import Grid, Picture, Section, Summary, plain_data
+from mixmargin.workflows.summary import Grid, Picture, Section, Summary
 
 MOST_GROUPS = 256
 

@@ -4,13 +4,14 @@ import inspect as signatures
 from typing import Any
 
 from mixmargin.io import load
+from mixmargin.io.plain import plain_data
 from mixmargin.io.streams import PathLike, display_name
 from mixmargin.prepare import TableModel
 from mixmargin.prepare.encoders import Category, Encoder, Number, Words
 from mixmargin.prepare.model import inner_model
 from mixmargin.prepare.wording import counted, figure, listed
 from mixmargin.workflows.proof import proof_of
-from mixmargin.workflows.summary import Grid, Section, Summary, plain_data
+from mixmargin.workflows.summary import Grid, Section, Summary
 
 _MOST_COLUMNS_SHOWN = 40
 _PURPOSES = {"cluster": "assigns rows to clusters", "outliers": "flags unusual rows", "predict": "predicts"}

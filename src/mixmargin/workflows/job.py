@@ -7,11 +7,12 @@ from typing import Any
 
 from mixmargin.backends import open_device
 from mixmargin.io import write_table
+from mixmargin.io.plain import plain_data
 from mixmargin.prepare import Choice, Preparation, Role, Table, TableModel
 from mixmargin.prepare.model import Added
 from mixmargin.prepare.wording import counted, listed
 from mixmargin.workflows.result import Result, python_call
-from mixmargin.workflows.summary import Section, Summary, plain_data
+from mixmargin.workflows.summary import Section, Summary
 
 _LEFT_OUT_AS = {
     Role.IDENTIFIER: "Left out as identifiers (--columns overrules this)",
@@ -72,8 +73,9 @@ class Job:
         settings = {name: value for name, value in self.settings.items() if value != Choice()}
         common = {"job": self.name, "file": self.table.name, "rows": self.n_rows or len(self.table)}
         common |= {"columns": {"used": used, "left_out": self.left_out(used)}, "notes": self.table.notes}
+        recorded = settings | ({"choice": vars(settings["choice"])} if "choice" in settings else {})
         # The finding's later sentences may quote a row, which has no place in a model file.
-        record = common | {"settings": settings, "finding": summary.finding.partition(". ")[0] + "."}
+        record = common | {"settings": recorded, "finding": summary.finding.partition(". ")[0] + "."}
         model = replace(model, record=plain_data(record))
         return Result(
             model,

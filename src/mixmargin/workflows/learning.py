@@ -8,6 +8,7 @@ import numpy as np
 from mixmargin.arrays import Integers, Matrix
 from mixmargin.prepare import Preparation
 from mixmargin.prepare.labels import Labels, look_up
+from mixmargin.prepare.wording import listed
 from mixmargin.progress import Report
 from mixmargin.svm import SVC
 from mixmargin.workflows.job import Job
@@ -54,6 +55,10 @@ class Learner:
 
     def _prepare(self, rows: Integers) -> tuple[Preparation, Matrix]:
         preparation = Preparation.fit(self.job.table, self.job.roles, rows)
+        if not preparation.features:
+            raise ValueError(
+                f"there is too little to learn from in {listed(preparation.names)}: most rows are empty"
+            )
         return preparation, preparation.transform(self.job.table, rows)
 
     def _fit(

@@ -86,6 +86,10 @@ class Measurements:
         )
         values = preparation.transform(table)
         rows = np.flatnonzero(has_values(values))
+        if len(rows) < least_rows:
+            raise ValueError(
+                f"{table.name} has numbers in {counted(len(rows), 'row')}, and this needs {least_rows}"
+            )
         values = values if len(rows) == len(values) else values[rows]
         remarks = remarks_on(preparation, len(table) - len(rows), int(np.isnan(values).sum()), log=log)
         return cls(roles, preparation, rows, values, remarks)
@@ -157,7 +161,7 @@ def remarks_on(preparation: Preparation, n_empty: int, n_gaps: int, *, log: bool
         remarks.append(f"Rows with gaps ({counted(n_gaps, 'cell')}) count through the cells that they have.")
     if log:
         signed = [number.name for number in preparation.numbers if number.log_zero is None]
-        remarks.append("The model works on logarithms; a zero counts as half the column's least value.")
+        remarks.append("The model works on logarithms; a zero counts as half the least positive value.")
         remarks += [f"Not logged, for their negative values: {listed(signed)}."] if signed else []
     return remarks
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from mixmargin.io import ReadOptions, load, read_batches, write_table
 from mixmargin.io.folders import Files, names_many
 from mixmargin.io.libsvm_data import LABEL
 from mixmargin.io.streams import PathLike, display_name
+from mixmargin.io.tables import as_table
 from mixmargin.prepare import Preparation, Table, TableModel
 from mixmargin.prepare.encoders import Number
 from mixmargin.prepare.model import Added, for_arrays
@@ -26,7 +27,7 @@ from mixmargin.workflows.tally import Tally
 
 def predict(
     model: Any,
-    path: PathLike | Sequence[PathLike],
+    path: Any,
     output: PathLike | None = None,
     *,
     options: ReadOptions | None = None,
@@ -39,21 +40,26 @@ def predict(
     A `TableModel` finds its columns by name, as does an estimator that was fitted on a data frame.
     Any other estimator takes all of the table's columns in order, or a LIBSVM file's features.
 
-    `path` may be a folder, a pattern or a list of files, and `output` then a folder too. With the address
-    of a Dask `scheduler`, its workers read the files. `device` overrules the model's own.
+    `path` may be a data frame or a mapping of columns. It may also be a folder, a pattern or a list of files,
+    and `output` then a folder too. With the address of a Dask `scheduler`, its workers read the files.
+    `device` overrules the model's own.
     """
     check_device(device or "cpu", on_dask=scheduler is not None)
     model = model if isinstance(model, TableModel) or hasattr(model, "predict") else load(model)
     answer = partial(_answer, model if device is None else _on_device(model, device))
-    if names_many(path) or scheduler is not None or not isinstance(path, str | os.PathLike):
+    if names_many(path) or scheduler is not None:
         files = Files.of(path, options)
         tally = Answering(answer, files).run(output, scheduler, progress)
         tally.notes = files.notes + tally.notes
         return tally.summary(files.name, is_written=output is not None)
     tally = Tally()
+    if isinstance(path, str | os.PathLike):
+        name, tables = display_name(path), read_batches(path, options)
+    else:
+        name, tables = "the table", iter([as_table(path)])
 
     def answered() -> Iterator[tuple[Table, Added]]:
-        for table in read_batches(path, options):
+        for table in tables:
             added = answer(table, tally)
             progress(None, counted(tally.n_rows, "row"))
             yield table, added
@@ -63,7 +69,7 @@ def predict(
             pass
     else:
         write_table(output, answered())
-    return tally.summary(display_name(path), is_written=output is not None)
+    return tally.summary(name, is_written=output is not None)
 
 
 def write_answers(model: TableModel, files: Files, scheduler: str | None, output: PathLike) -> None:

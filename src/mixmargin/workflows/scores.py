@@ -1,16 +1,14 @@
 """How well predicted classes match the true ones."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.prepare.wording import share
 from mixmargin.workflows.summary import Grid
-
-_Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,8 @@ class Scores:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval for the accuracy."""
-        p, pull = self.accuracy, _Z_95**2 / self.n_rows
-        reach = math.sqrt(pull * p * (1 - p) + pull**2 / 4)
-        return max((p + pull / 2 - reach) / (1 + pull), 0), min((p + pull / 2 + reach) / (1 + pull), 1)
+        low, high = binomtest(int(np.trace(self.counts)), self.n_rows).proportion_ci(method="wilson")
+        return float(low), float(high)
 
     @property
     def recall(self) -> Floats:

@@ -1,8 +1,7 @@
 """What a job found, in a form that the terminal, the report and ``--json`` all draw on."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -62,20 +61,3 @@ class Summary:
     facts: dict[str, Any]
     cautions: Sequence[str] = ()
     pictures: Callable[[], Sequence[Picture]] = field(default=tuple, repr=False)
-
-
-def plain_data(value: Any) -> Any:
-    """Return a value in the types of strict JSON: NaN becomes None, and an infinity a word."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if is_dataclass(value):
-        value = {member.name: getattr(value, member.name) for member in fields(value)}
-    if isinstance(value, dict):
-        return {str(key): plain_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_data(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, str):
-        return str(value)
-    return value if value is None or isinstance(value, int | float) else repr(value)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from mixmargin.io.plain import plain_data
 from mixmargin.prepare import Table, TableModel
 from mixmargin.prepare.encoders import Category
 from mixmargin.prepare.labels import MISSING, look_up
 from mixmargin.prepare.model import Added
 from mixmargin.prepare.wording import counted, share
 from mixmargin.workflows.scores import Scores
-from mixmargin.workflows.summary import Grid, Section, Summary, plain_data
+from mixmargin.workflows.summary import Grid, Section, Summary
 
 
 @dataclass

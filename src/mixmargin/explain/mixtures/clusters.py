@@ -11,10 +11,11 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import cluster_rows, open_device
 from mixmargin.explain import inputs
 from mixmargin.explain.exact import Numbers, denoise, floats
+from mixmargin.explain.mixtures.start import read_start
 from mixmargin.explain.numerals import added, chain
 from mixmargin.explain.page import Page, named, numbering
 from mixmargin.explain.solution import Picture, Solution
-from mixmargin.mixture.kmeans import kmeans_plusplus, lloyd_steps, working_sample
+from mixmargin.mixture.kmeans import lloyd_steps
 from mixmargin.parameters import check_integer
 from mixmargin.plot import worked_clusters as draw
 from mixmargin.plot.curves import curve
@@ -106,26 +107,6 @@ def kmeans(
         for t, each in enumerate([*(step["labels"] for step in steps), labels])
     )
     return Solution(page, values, {"clusters": frames[-1], "start": frames[0], **pictures}, frames)
-
-
-def read_start(points: Numbers, centres: Any, count: int | None, name: str) -> Numbers:
-    """Return the given centres or, without any, the `count` points that k-means++ picks."""
-    if centres is not None:
-        start = inputs.read_points(centres, name, points.shape[1], "clusters")
-        if count not in (None, len(start)):
-            raise ValueError(f"{count} clusters were asked for, but {len(start)} {name} were given")
-        return start
-    if count is None:
-        raise ValueError(f"give the starting {name}, or the number of clusters")
-    inputs.require_small(check_integer("the number of clusters", count, at_least=1), "clusters")
-    if count > (distinct := len(np.unique(floats(points), axis=0))):
-        raise ValueError(f"{count} clusters need as many distinct points, but there are only {distinct}")
-    random = np.random.default_rng(0)
-    with open_device("cpu", 1) as team:
-        seeds = kmeans_plusplus(
-            working_sample(cluster_rows(floats(points), None, team), count, random), count, random
-        )
-    return points[np.sort(_squared_distances(floats(points), seeds).argmin(axis=0))]
 
 
 def squeezed(vectors: Floats) -> Floats:

@@ -10,11 +10,11 @@ from mixmargin.backends.moments import diagonals
 from mixmargin.explain import inputs
 from mixmargin.explain.exact import Numbers, floats, recognise
 from mixmargin.explain.mixtures import steps
-from mixmargin.explain.mixtures.clusters import read_start, squeezed
+from mixmargin.explain.mixtures.clusters import squeezed
 from mixmargin.explain.mixtures.even_points import even_points, write_even_points
 from mixmargin.explain.mixtures.pictures import run_pictures
 from mixmargin.explain.mixtures.sizes import COVARIANCE_COUNTS, write_criteria
-from mixmargin.explain.mixtures.start import read_mixture, read_responsibilities
+from mixmargin.explain.mixtures.start import read_mixture, read_responsibilities, read_start
 from mixmargin.explain.mixtures.watching import MOST_ITERATIONS, STOP_RULES, Run, State, watch
 from mixmargin.explain.page import Page
 from mixmargin.explain.solution import Solution

@@ -1,19 +1,42 @@
-"""Reading where EM starts: from parameters, or from responsibilities."""
+"""Reading where k-means or EM starts: from centres, from a mixture's parameters, or from responsibilities."""
 
 from typing import Any
 
 import numpy as np
 
 from mixmargin.arrays import Floats
+from mixmargin.backends import cluster_rows, open_device
 from mixmargin.backends.moments import as_matrices
 from mixmargin.explain import inputs
 from mixmargin.explain.exact import Numbers, floats
 from mixmargin.mixture import layouts
+from mixmargin.mixture.kmeans import kmeans_plusplus, working_sample
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.updates import weigh_responsibilities
+from mixmargin.parameters import check_integer
 
 #: Weights that were rounded, as thirds are to 0.333, may miss a sum of 1 by this much.
 _ROUNDED = 0.011
+
+
+def read_start(points: Numbers, centres: Any, count: int | None, name: str) -> Numbers:
+    """Return the given centres or, without any, the `count` points that k-means++ picks."""
+    if centres is not None:
+        start = inputs.read_points(centres, name, points.shape[1], "clusters")
+        if count not in (None, len(start)):
+            raise ValueError(f"{count} clusters were asked for, but {len(start)} {name} were given")
+        return start
+    if count is None:
+        raise ValueError(f"give the starting {name}, or the number of clusters")
+    inputs.require_small(check_integer("the number of clusters", count, at_least=1), "clusters")
+    if count > (distinct := len(np.unique(floats(points), axis=0))):
+        raise ValueError(f"{count} clusters need as many distinct points, but there are only {distinct}")
+    random = np.random.default_rng(0)
+    with open_device("cpu", 1) as team:
+        seeds = kmeans_plusplus(
+            working_sample(cluster_rows(floats(points), None, team), count, random), count, random
+        )
+    return points[np.sort(np.square(floats(points)[:, None] - seeds).sum(axis=2).argmin(axis=0))]
 
 
 def read_mixture(means: Numbers, variances: Any, covariances: Any, weights: Any, kind: str) -> Mixture:
