@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mixmargin.arrays import Integers
+from mixmargin.backends import open_device
 from mixmargin.io.dialect import Dialect, Row, is_blank
 from mixmargin.io.layout import Layout, find_layout
 from mixmargin.io.options import ReadOptions
@@ -28,6 +29,7 @@ from mixmargin.prepare.wording import counted, quoted
 #: Few enough cells to stay in the processor's cache while rows turn into columns.
 _BLOCK_CELLS = 20_000
 _LEAST_BLOCK_ROWS = 32
+_STRETCHES_AT_ONCE = 8
 _OPEN_QUOTE = "check for a quotation mark that is not closed"
 
 
@@ -85,15 +87,26 @@ def _without_last(stretches: Iterator[str], count: int, separator: str) -> Itera
 
 def _blocks(stretches: Iterator[str], name: str, layout: Layout) -> Iterator[_Block]:
     dialect, width, done = layout.dialect, len(layout.headings), layout.first_row
-    for stretch in filter(None, stretches):
-        whole = _at_once(stretch, dialect, width, done)
-        for block in [whole] if whole else _row_by_row(_rows(stretch, stretches, dialect), name, width, done):
+    attempts = _attempts(filter(None, stretches), dialect, width)
+    for stretch, whole in attempts:
+        if whole:
+            yield _Block(whole.columns, whole.rows + done, done := done + whole.end)
+            continue
+        for block in _row_by_row(_rows(stretch, (more for more, _ in attempts), dialect), name, width, done):
             done = block.end
             yield block
 
 
-def _at_once(stretch: str, dialect: Dialect, width: int, done: int) -> _Block | None:
-    """Return the rows that are not blank, or None unless Arrow reads them as `csv` would."""
+def _attempts(stretches: Iterator[str], dialect: Dialect, width: int) -> Iterator[tuple[str, _Block | None]]:
+    """Yield each stretch with what Arrow makes of it, having split several side by side."""
+    while some := list(itertools.islice(stretches, _STRETCHES_AT_ONCE)):
+        with open_device("cpu", None) as team:
+            blocks = team.map(lambda stretch: _at_once(stretch, dialect, width), some)
+        yield from zip(some, blocks, strict=True)
+
+
+def _at_once(stretch: str, dialect: Dialect, width: int) -> _Block | None:
+    """Return the rows that are not blank, counted from 1, or None unless Arrow reads them as `csv` would."""
     if dialect.padded and any(f"{end} " in f"\n{stretch}" for end in f"{dialect.separator}\r\n"):
         return None
     if not dialect.separator.isascii() or "\0" in stretch or stretch[0] == "\ufeff":
@@ -123,7 +136,7 @@ def _at_once(stretch: str, dialect: Dialect, width: int, done: int) -> _Block | 
         blank &= pc.utf8_is_space(cells).to_numpy() | (pc.binary_length(cells).to_numpy() == 0)
     columns = (table.filter(~blank) if blank.any() else table).columns
     whole = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in columns]
-    return _Block(whole, np.flatnonzero(~blank) + done + 1, done + len(table))
+    return _Block(whole, np.flatnonzero(~blank) + 1, len(table))
 
 
 def _is_well_quoted(text: bytes, separator: str) -> bool:

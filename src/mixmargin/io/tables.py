@@ -48,7 +48,7 @@ def as_table(data: Any, options: ReadOptions | None = None) -> Table:
 def read_batches(
     path: PathLike, options: ReadOptions | None = None, *, batch_cells: float = BATCH_CELLS
 ) -> Iterator[Table]:
-    """Yield a file's rows as tables of about `batch_cells` cells, holding two at a time at most."""
+    """Yield a file's rows as tables of about `batch_cells` cells, holding only a few at a time."""
     check_real("batch_cells", batch_cells, above=0, allow_infinity=True)
     name, options = display_name(path), options or ReadOptions()
     if format_suffix(path) in _OTHER_FORMATS:

@@ -39,10 +39,11 @@ def _holds_sums(table: Table) -> bool:
             continue
         if values is None or np.isnan(values[-1]):
             continue
-        last, above = values[-1], np.nan_to_num(values[:-1])
+        last, above = values[-1], values[:-1]
         # A sum of a single term, or of terms that cancel as in a centred column, is no evidence.
-        if abs(last) > np.abs(above).max() and abs(above.sum() - last) <= _ROUNDING * abs(last):
-            sums, terms = sums + 1, terms + int(np.count_nonzero(above))
+        is_largest = last != 0 and not (np.abs(above) >= abs(last)).any()
+        if is_largest and abs(np.nansum(above) - last) <= _ROUNDING * abs(last):
+            sums, terms = sums + 1, terms + int(np.count_nonzero(np.abs(above) > 0))
         else:
             others += 1
         if others > sums + _LEAST_ROWS:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mixmargin.arrays import Floats
+from mixmargin.backends import open_device
 from mixmargin.prepare.numerals import NUMERIC_GAPS
 
 #: An Arrow array of strings without nulls, whole or in chunks. Arrow has no annotations to say so.
@@ -19,6 +20,8 @@ Cells: TypeAlias = Any
 
 #: A column of words fails on its first cells, and Arrow would go on to word an error for each.
 _TRIAL_CELLS = 100
+#: A thread converts this many cells at a time.
+_PART_CELLS = 50_000
 #: Between these magnitudes Arrow spells a float as Python does, but for the final ".0".
 _POSITIONAL = (1e-4, 1e10)
 
@@ -43,7 +46,9 @@ def plain_numbers(cells: Cells, decimal: str | None) -> Floats | None:
     try:
         if len(cells) > _TRIAL_CELLS:
             _cast(cells[:_TRIAL_CELLS], decimal)
-        return _cast(cells, decimal).to_numpy()
+        parts = [cells[start : start + _PART_CELLS] for start in range(0, len(cells), _PART_CELLS)]
+        with open_device("cpu", None) as team:
+            return np.concatenate(team.map(lambda part: _cast(part, decimal).to_numpy(), parts))
     except pa.ArrowInvalid:
         return None
 
