@@ -59,7 +59,7 @@ def check_every_form(kernel, layout, team, n_rows=600):
 
 def random_block(seed, n_groups):
     random = np.random.default_rng(seed)
-    X = random.normal(size=(passes.BLOCK_MULTIPLE, random.integers(1, 5)))
+    X = random.normal(size=(64, random.integers(1, 5)))
     size, K = random.integers(4, len(X) + 1), (RBF(0.5) if seed % 2 else Linear())(X)
     signs = np.resize([1.0, -1.0], size)
     bounds = signs * random.uniform(0.5, 2, size)
@@ -69,7 +69,7 @@ def random_block(seed, n_groups):
     return K, signs, passes.Variables(scores, start, np.minimum(bounds, 0), np.maximum(bounds, 0), groups)
 
 
-@pytest.mark.parametrize("solver", ["smo", "smo in float32", "pivot", "interior point"])
+@pytest.mark.parametrize("solver", ["smo", "smo in float32", "pivot", "pivot in a stack", "interior point"])
 @given(seed=st.integers(0, 2**32), n_groups=st.sampled_from([1, 2]))
 def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
     padded, targets, variables = random_block(seed, n_groups)
@@ -82,13 +82,19 @@ def test_block_solvers_reach_clarabels_optimum(solver, seed, n_groups):
         scores[:] = targets - K @ beta
         beta[:], _ = passes.interior_point(K, np.arange(len(K)), variables, 1e-6, Team(1))
     else:
-        block = padded.astype(np.float32 if "32" in solver else np.float64)
-        while passes.smo(block, variables, 0.02, 1e-7, 10 * len(block)):
+        rows, ends, most = np.arange(len(K)), np.array([0, len(K)]), np.array([10 * len(padded)])
+        gram = passes.StoredGram(K, Team(1))
+        gram.dtype = np.float32 if "32" in solver else np.float64
+        gram.block = lambda these, those: K[np.ix_(these, those)].astype(gram.dtype)
+        held = passes.HeldStack(passes.HeldGram(gram, rows), rows, ends, Team(1))
+        if solver == "pivot in a stack":
+            held.finish(variables, np.array([1e-12]), 20 * most, np.zeros(len(K)))
+        while "smo" in solver and held.descend(variables, np.array([1e-7]), most)[0]:
             scores[:] = targets - K @ beta
     assert_allclose(np.bincount(groups, beta), sums, atol=1e-11)
     assert ((lower <= beta) & (beta <= upper)).all()
     _, optimum = solve_dual(K, targets, lower, upper, groups, sums)
-    assert_allclose(targets @ beta - beta @ K @ beta / 2, optimum, rtol=1e-9 if solver == "pivot" else 1e-6)
+    assert_allclose(targets @ beta - beta @ K @ beta / 2, optimum, rtol=1e-9 if "pivot" in solver else 1e-6)
 
 
 @given(seed=st.integers(0, 2**32), n_groups=st.sampled_from([1, 2]))
@@ -103,11 +109,9 @@ def test_selection_and_the_gap_follow_their_definitions(seed, n_groups):
         return np.maximum((upper - beta) * (scores - b), (lower - beta) * (scores - b))[groups == g].sum()
 
     least_gap = sum(min(gap(g, b) for b in scores) for g in range(n_groups))
-    assert_allclose(
-        passes.gap_terms(variables, targets, 0 * beta, np.array([0, len(beta)]), n_groups).gap,
-        [least_gap],
-        atol=1e-12,
-    )
+    standard = passes.Standard(1e-3, 1e-3, 1.0, n_groups, is_hard=False, is_balanced=True)
+    figures = passes.measure_gaps(variables, targets, 0 * beta, np.array([0, len(beta)]), standard)
+    assert_allclose(passes.Assessment(*figures).gap, [least_gap], atol=1e-12)
     same_group = groups[:, None] == groups
     pairs = np.where(same_group & (beta < upper)[:, None] & (beta > lower), scores[:, None] - scores, -np.inf)
     seen = passes.survey(variables)

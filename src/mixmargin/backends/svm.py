@@ -1,13 +1,13 @@
 """The passes that the SVM solvers use."""
 
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
-from mixmargin.backends.cpu.svm.gap import GapTerms, find_doubtful, gap_terms, settle, term_sizes
+from mixmargin.backends.cpu.svm.gap import Standard, measure_gaps
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
 from mixmargin.backends.cpu.svm.interior import interior_point
 from mixmargin.backends.cpu.svm.pivoting import pivot
 from mixmargin.backends.cpu.svm.proximal import Clipping
+from mixmargin.backends.cpu.svm.rounding import find_doubtful, settle, term_sizes
 from mixmargin.backends.cpu.svm.selection import accept, most_violating, nearest_to_margin, survey
-from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE, smo
 from mixmargin.backends.cpu.svm.stacks import HeldStack
 from mixmargin.backends.cpu.svm.stored import StoredGram
 from mixmargin.backends.cpu.threads import spans
@@ -24,21 +24,22 @@ from mixmargin.backends.tables import (
     require_room,
     whole_table,
 )
-from mixmargin.backends.variables import Survey, Variables
+from mixmargin.backends.variables import Assessment, Figure, Survey, Variables
 from mixmargin.memory import available_bytes
 
 __all__ = [
-    "BLOCK_MULTIPLE",
+    "Assessment",
     "Clipping",
     "Coordinates",
     "Design",
-    "GapTerms",
+    "Figure",
     "Gram",
     "Held",
     "HeldGram",
     "HeldStack",
     "Lists",
     "ResidentGram",
+    "Standard",
     "StoredGram",
     "Survey",
     "Tables",
@@ -48,10 +49,10 @@ __all__ = [
     "centred_design",
     "entry_variance",
     "find_doubtful",
-    "gap_terms",
     "in_memory",
     "interior_point",
     "is_shared",
+    "measure_gaps",
     "most_violating",
     "nearest_to_margin",
     "open_tables",
@@ -61,7 +62,6 @@ __all__ = [
     "project",
     "require_room",
     "settle",
-    "smo",
     "spans",
     "survey",
     "term_sizes",

@@ -1,10 +1,13 @@
 """The state of an SVM's dual, as the passes see it. `mixmargin.svm.dual` defines the terms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
+
+#: A float, or for a stack an array with one for each problem.
+Figure: TypeAlias = Any
 
 
 class Variables(NamedTuple):
@@ -38,3 +41,29 @@ class Survey(NamedTuple):
     violation: float
     n_free: int
     ends: np.ndarray[tuple[int, int], np.dtype[np.float64]]
+
+
+class Assessment(NamedTuple):
+    """An iterate's standing, in the dual's own scale.
+
+    `noise` is the largest doubt. `excess` is the larger of the violation and the gap, each as a multiple
+    of what is allowed, were every score off by its doubt.
+    """
+
+    intercept: Figure
+    lowest_intercept: Figure
+    highest_intercept: Figure
+    unit: Figure
+    violation: Figure
+    objective: Figure
+    gap: Figure
+    relative_violation: Figure
+    relative_gap: Figure
+    squared_norm: Figure
+    noise: Figure
+    excess: Figure
+
+    @property
+    def converged(self) -> Any:
+        """Whether both tolerances are met."""
+        return self.excess <= 1

@@ -8,24 +8,18 @@ For a positive semidefinite kernel the optimum lies between the two, so the gap 
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.svm import Variables, gap_terms
+from mixmargin.backends.svm import Assessment, Figure, Standard, Variables, measure_gaps
 from mixmargin.svm.dual import Dual
 
 OPTIMUM = "optimum"
 OPTIMUM_IF_PSD = "optimum if the kernel is positive semidefinite"
 KKT_POINT = "KKT point"
 NOTHING = "nothing"
-
-#: An optimum of zero has no relative error, so the gap is then set against this share of sum |beta|.
-_OBJECTIVE_FLOOR = 1e-6
-#: The intercept makes way for rounding only if that could cost this share of the objective or, where
-#: no slack is allowed, miss the margin by this share. Textbook answers thus stay exact.
-_SLIGHT_LOSS, _SLIGHT_MISS = 1e-9, 1e-13
 
 
 @dataclass(frozen=True)
@@ -71,8 +65,6 @@ Proofs: Any = np.dtype(
         for name in ("primal", "dual", "gap", "relative_gap", "kkt_violation", "converged", "low", "high")
     ]
 )
-#: A float, or for a stack an array with one for each problem.
-Figure: TypeAlias = Any
 
 
 class Tolerance(NamedTuple):
@@ -80,31 +72,6 @@ class Tolerance(NamedTuple):
 
     violation: float
     gap: float
-
-
-class Assessment(NamedTuple):
-    """An iterate's standing, in the dual's own scale.
-
-    `noise` is the largest doubt. `excess` is the larger of the violation and the gap, each as a multiple
-    of what is allowed, were every score off by its doubt.
-    """
-
-    intercept: Figure
-    lowest_intercept: Figure
-    highest_intercept: Figure
-    unit: Figure
-    violation: Figure
-    objective: Figure
-    gap: Figure
-    size: Figure
-    squared_norm: Figure
-    noise: Figure
-    excess: Figure
-
-    @property
-    def converged(self) -> Any:
-        """Whether both tolerances are met."""
-        return self.excess <= 1
 
 
 def assess(
@@ -135,47 +102,13 @@ def assess_each(
     normals: tuple[Floats, Floats] | None = None,
 ) -> Assessment:
     """Do `assess` for each problem of a stack."""
+    unit, norms = np.nan if dual.unit is None else float(dual.unit), []
+    if normals is not None:
+        w, combination = normals
+        norms = [w @ w, combination @ combination, (w - combination) @ (w - combination) / 2]
+    standard = Standard(*tolerance, unit, dual.n_groups, dual.is_hard, dual.is_balanced, *norms)
     doubts = np.zeros(len(dual.rows)) if doubts is None else doubts
-    terms = gap_terms(variables, dual.targets, doubts, dual.starts, dual.n_groups)
-    with np.errstate(all="ignore"):
-        size, noise = np.abs(terms.reward) + np.abs(terms.squared_norm), terms.noise
-        is_wary = terms.worst_gap - terms.gap > _SLIGHT_LOSS * size
-        if dual.is_hard:
-            is_wary |= noise * terms.mass > _SLIGHT_MISS * size
-        if is_wary.any():
-            terms = gap_terms(variables, dual.targets, doubts, dual.starts, dual.n_groups, is_wary)
-        intercept = terms.first_intercept / 2 + terms.last_intercept / 2
-        violation = np.maximum(terms.rise - terms.fall, 0.0)
-        low, high = intercept + np.where(violation, 0, (terms.rise, terms.fall))
-
-        squared_norm, dual_norm, mismatch = terms.squared_norm, terms.squared_norm, 0.0
-        if normals is not None:
-            w, combination = normals
-            squared_norm, dual_norm = np.array([[w @ w], [combination @ combination]])
-            mismatch = float((w - combination) @ (w - combination)) / 2
-        unit, reward = np.full(len(size), dual.unit or 0.0), terms.reward
-        if dual.unit is None:
-            # Dividing by the margin gives the optimum of a C-SVC, whose objectives we report.
-            unit = np.maximum((terms.last_intercept - terms.first_intercept) / 2, 0.0)
-            reward = unit * terms.mass
-        objective, gap = reward - dual_norm / 2, terms.gap + mismatch
-        size = np.maximum(np.maximum(-objective, objective + gap), _OBJECTIVE_FLOOR * unit * terms.mass)
-        if not dual.is_balanced:  # A one-class optimum is zero when the origin lies among the rows.
-            size = np.maximum(size, noise * terms.mass / _OBJECTIVE_FLOOR)
-        excess = np.maximum(
-            _ratio(violation + 2 * noise, tolerance.violation * unit),
-            _ratio(terms.worst_gap + mismatch, tolerance.gap * size),
-        )
-        if dual.has_free_margin:  # Without a margin there is no machine, however exact the zeros are.
-            excess[unit == 0] = np.inf
-    return Assessment(
-        intercept, low, high, unit, violation, objective, gap, size, squared_norm, noise, excess
-    )
-
-
-def _ratio(amount: Figure, allowed: Figure) -> Floats:
-    """Divide, taking 0 / 0 for 0 and any other NaN for infinity."""
-    return np.fmin(np.divide(amount, allowed), np.where(amount + allowed == 0, 0.0, np.inf))
+    return Assessment._make(measure_gaps(variables, dual.targets, doubts, dual.starts, standard))
 
 
 def certify(standing: Assessment, scales: Floats, shifts: Figure) -> Proofs:
@@ -184,11 +117,8 @@ def certify(standing: Assessment, scales: Floats, shifts: Figure) -> Proofs:
     with np.errstate(all="ignore"):
         proofs["dual"], proofs["gap"] = standing.objective / scales / scales, standing.gap / scales / scales
         proofs["primal"] = (standing.objective + standing.gap) / scales / scales
-        proofs["relative_gap"] = _ratio(standing.gap, standing.size)
-        proofs["kkt_violation"], proofs["converged"] = (
-            _ratio(standing.violation, standing.unit),
-            standing.converged,
-        )
+        proofs["relative_gap"], proofs["kkt_violation"] = standing.relative_gap, standing.relative_violation
+        proofs["converged"] = standing.converged
         proofs["low"] = standing.lowest_intercept / scales + shifts
         proofs["high"] = standing.highest_intercept / scales + shifts
     return proofs

@@ -16,7 +16,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends import svm as passes
-from mixmargin.backends.svm import BLOCK_MULTIPLE, Gram, ResidentGram, Survey, Variables, padded_block
+from mixmargin.backends.svm import Gram, HeldStack, ResidentGram, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import SMALL, Settings
 
@@ -25,8 +25,11 @@ from mixmargin.svm.solver import SMALL, Settings
 MIN_BLOCK, MAX_BLOCK, BLOCK_SHARE = 256, 1024, 16
 #: Once most variables are free, up to this many make one block.
 MAX_WHOLE_BLOCK = 4096
+WHOLE = 4096
 #: A round ends when its block's violation has fallen to this share; the second is for a block of all.
 BLOCK_REDUCTION, WHOLE_REDUCTION = 0.02, 1e-4
+#: A block that is not all goes this far below the goal, or those outside it would cross the goal in turn.
+BLOCK_GOAL = 0.9
 #: A cold start that will shrink first solves a third of the variables so far, to learn where the margin lies.
 SAMPLE_REDUCTION = 0.15
 #: Shrinking must halve the variables. It keeps a quarter at least, so that they form nested shells
@@ -155,22 +158,24 @@ class Descent:
         Those of the last round fill up to half of this one. Without them, rounds zigzag ten times as long.
         """
         size = min(MAX_BLOCK, max(MIN_BLOCK, len(rows) // BLOCK_SHARE, 2 * len(free)))
-        size += -size % BLOCK_MULTIPLE
-        is_whole = len(rows) <= 2 * size or len(rows) <= min(self._max_whole, 2 * seen.n_free)
+        is_whole = len(rows) <= max(WHOLE, 2 * size) or len(rows) <= min(self._max_whole, 2 * seen.n_free)
         block = (
             np.arange(len(rows))
             if is_whole
             else passes.most_violating(variables, seen, free[-size // 2 :], size)
         )
-        part, values = variables.take(block), padded_block(self.gram, rows[block])
+        part = variables.take(block)
+        held = HeldStack(self.gram, rows[block], np.array([0, len(block)]), self._settings.team)
         reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
-        steps = passes.smo(values, part, reduction, goal, self._steps_for(len(values)))
+        target = max(goal if is_whole else BLOCK_GOAL * goal, reduction * seen.violation)
+        steps = held.descend(part, np.array([target]), np.array([self._steps_for(len(block))]))[0].item()
         self.steps += steps
-        n_moved, free, gain = self._accept(rows, variables, block, part.coefficients)
+        scores = part.scores if is_whole else None
+        n_moved, free, gain = self._accept(rows, variables, block, part.coefficients, scores)
         if n_moved == 0:
             self._pause = 0
-        kernel_values = values.size + len(rows) * n_moved
-        work = _ROUND_WORK + _SMO_WORK * steps * len(values) + self.gram.cost * kernel_values
+        kernel_values = (len(block) + len(rows)) * n_moved
+        work = _ROUND_WORK + _SMO_WORK * steps * len(block) + self.gram.cost * kernel_values
         self._smo_rate = gain / work
         self._charge(work)
         return free
@@ -197,9 +202,14 @@ class Descent:
         return min(affordable, self._steps_for(block_size))
 
     def _accept(
-        self, rows: Integers, variables: Variables, block: Integers, coefficients: Floats
+        self,
+        rows: Integers,
+        variables: Variables,
+        block: Integers,
+        coefficients: Floats,
+        scores: Floats | None = None,
     ) -> tuple[int, Integers, float]:
-        """Take over a block's coefficients and update all scores.
+        """Take over a block's coefficients and update all scores, unless the new ones are given.
 
         Returns the number that moved, those that are free, and the gain in D.
         """
@@ -207,7 +217,9 @@ class Descent:
         n_moved, n_free, more_support = passes.accept(variables, block, coefficients, moved, changes, free)
         moved, changes = moved[:n_moved], changes[:n_moved]
         sources, before = rows[moved], variables.scores[moved]
-        np.subtract(variables.scores, self.product(self.gram, rows, sources, changes), out=variables.scores)
+        if scores is None:
+            scores = variables.scores - self.product(self.gram, rows, sources, changes)
+        variables.scores[:] = scores
         self.travel = math.hypot(self.travel, passes.term_sizes(changes, self.gram.scales[sources])[0])
         self._n_support += more_support
         return n_moved, free[:n_free], float(changes @ (before + variables.scores[moved])) / 2

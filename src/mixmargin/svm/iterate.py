@@ -11,8 +11,8 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import svm as passes
-from mixmargin.backends.svm import Gram, Lists, Variables
-from mixmargin.svm.certificate import Assessment, assess_each
+from mixmargin.backends.svm import Assessment, Gram, Lists, Variables
+from mixmargin.svm.certificate import assess_each
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import Settings
 

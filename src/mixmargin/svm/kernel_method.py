@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.svm import Gram, term_sizes
-from mixmargin.svm.certificate import Assessment, assess, only
+from mixmargin.backends.svm import Assessment, Gram, term_sizes
+from mixmargin.svm.certificate import assess, only
 from mixmargin.svm.descent import Descent
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.iterate import Iterate

@@ -103,14 +103,15 @@ class MethodChoice:
             return self._by_newton(dual)  # K squares the columns' scales, and the primal does not.
         return self._with_normals(dual, solution)
 
+    def _held_whole(self, dual: Dual) -> tuple[Gram, Gram]:
+        """Return the matrices that audits and descent go by, with a small dual's values computed once."""
+        symmetric = self.exact.symmetrised()
+        held = HeldGram(symmetric, dual.rows)
+        return held if symmetric is self.exact else self.exact, held
+
     def _by_kernel(self, dual: Dual, *, may_ease: bool = True) -> Solution:
         is_small = dual.n_rows <= SMALL
-        if is_small:
-            symmetric = self.exact.symmetrised()
-            quick: Gram = HeldGram(symmetric, dual.rows)
-            exact = quick if symmetric is self.exact else self.exact
-        else:
-            exact, quick = self.exact, self._quick
+        exact, quick = self._held_whole(dual) if is_small else (self.exact, self._quick)
         method = KernelMethod(dual, exact, quick, self.settings, polish=is_small)
         solution = solve(dual, method, self.settings)
         standing, largest = solution.standing, np.abs(solution.coefficients).max()

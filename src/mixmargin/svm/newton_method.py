@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixmargin.arrays import Booleans, Floats, Integers, Matrix
-from mixmargin.backends.svm import Variables, centred_design, settle
-from mixmargin.svm.certificate import Assessment, assess
+from mixmargin.backends.svm import Assessment, Variables, centred_design, settle
+from mixmargin.svm.certificate import assess
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.lagrangian import LinearProblem, Plane, proximal_steps
 from mixmargin.svm.solver import AIM, EPSILON, Settings, Solution

@@ -10,9 +10,9 @@ import numpy as np
 
 from mixmargin.arrays import Floats
 from mixmargin.backends import Team
-from mixmargin.backends.svm import available_bytes
+from mixmargin.backends.svm import Assessment, Figure, available_bytes
 from mixmargin.progress import Report, silent
-from mixmargin.svm.certificate import Assessment, Figure, Tolerance
+from mixmargin.svm.certificate import Tolerance
 from mixmargin.svm.dual import Dual
 
 #: Problems of at most this many rows are solved to the precision of the arithmetic.

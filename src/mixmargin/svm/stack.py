@@ -9,15 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from mixmargin.arrays import Booleans, Floats
-from mixmargin.backends.svm import (
-    Gram,
-    Held,
-    Variables,
-    padded_block,
-    pivot,
-    term_sizes,
-)
+from mixmargin.arrays import Booleans, Floats, Integers
+from mixmargin.backends.svm import Gram, Held, HeldStack, term_sizes
 from mixmargin.svm.certificate import assess_each
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.iterate import Iterate
@@ -26,8 +19,8 @@ from mixmargin.svm.solver import AIM, Settings, Solution, next_goal
 #: A problem is better off alone after these steps and so many per variable. Above `_SHORT` variables it
 #: gets fewer, as a block's steps then cost less: about as many as cost what its whole matrix does.
 _SPARE_STEPS, _STEPS_PER_VARIABLE, _SHORT, _STEP_COST = 2000, 10, 1000, 16
-#: One that is to be exact gets this share of them, and then the active-set method.
-_BEFORE_PIVOTS = 0.15
+#: One that is to be exact goes over to the active-set method after so many, or at this violation.
+_STEPS_BEFORE_PIVOTS, _ROUGH = 3, 3e-3
 #: Runs of SMO, with a look at the running scores after each.
 _MAX_RUNS = 4
 #: The first goal, as a share of the tolerance. Most problems' gaps then need no second run.
@@ -43,57 +36,56 @@ _STACKS = 8
 
 
 def attempt(
-    dual: Dual, held: Held, exact: Gram, quick: Gram, settings: Settings, *, polish: bool
+    dual: Dual, held: Held, exact: Gram, quick: Gram, settings: Settings, *, is_small: bool
 ) -> tuple[Solution, Booleans]:
-    """Return the solution, and which problems it finishes. To `polish` is to go on to the last digit."""
+    """Return the solution within the tolerances, and which problems it finishes."""
     iterate, starts, tolerance = Iterate(dual, exact, quick, settings), dual.starts, settings.tolerance
-    variables, is_exact = iterate.variables, polish and settings.needs_proof
-    sizes = starts[1:] - starts[:-1]
+    variables, sizes = iterate.variables, starts[1:] - starts[:-1]
     per_variable = _STEPS_PER_VARIABLE * np.minimum(1, _SHORT / sizes) ** 2 + quick.cost / _STEP_COST
-    allowed = _SPARE_STEPS + per_variable * sizes
-    allowed = np.minimum(allowed * (_BEFORE_PIVOTS if is_exact else 1), settings.max_steps).astype(np.int64)
+    allowed = _at_most(_SPARE_STEPS + per_variable * sizes, settings.max_steps)
     steps, travel, is_open = 0 * allowed, np.zeros(len(allowed)), allowed > 0
-    share = (
-        0.0 if is_exact else _NEARLY_EXACT if polish else _FIRST_GOAL if settings.needs_proof else 0.8 * AIM
-    )
-    goals = np.full(len(allowed), share * tolerance.violation * (dual.unit or 0.0) / dual.n_groups)
+    share = _NEARLY_EXACT if is_small else _FIRST_GOAL if settings.needs_proof else 0.8 * AIM
+    goals = _goals(dual, share * tolerance.violation)
     is_under_way = dual.start_scores is None and dual.start.any()
-    for run in range(1 if is_exact else _MAX_RUNS):
-        if run or (is_under_way and not is_exact):
+    for run in range(_MAX_RUNS):
+        if run or is_under_way:
             standing = assess_each(dual, variables, tolerance)
             is_open &= (standing.excess > AIM) & (steps < allowed)
             if not is_open.any():
                 break
             goals = next_goal(standing.violation, standing.excess) / dual.n_groups
         taken, changes = held.descend(variables, goals, is_open * (allowed - steps))
-        if is_exact and (is_slow := taken == allowed).any():
-            noises = iterate.noise()
-            for k in is_slow.nonzero()[0].tolist():
-                span, most = (
-                    slice(*starts[k : k + 2]),
-                    min(_STEPS_PER_VARIABLE * sizes[k], settings.max_steps - taken[k]),
-                )
-                part = Variables._make([array[span] for array in variables])
-                taken[k] += _pivot(
-                    padded_block(quick, dual.rows[span]), part, changes[span], noises[k], int(most), settings
-                )
         steps, travel = steps + taken, np.hypot(travel, term_sizes(changes, iterate.scales, starts)[0])
 
     standing = iterate.audit(quick, travel)
-    is_finished = standing.converged & (standing.violation <= _EXACT * standing.noise if is_exact else True)
+    return Solution(
+        variables.coefficients, standing, steps, False, scores=variables.scores
+    ), standing.converged
+
+
+def attempt_exactly(dual: Dual, exact: Gram, quick: Gram, settings: Settings) -> tuple[Solution, Booleans]:
+    """Do the same to the last digit. SMO finds which variables are free, and Newton's steps their values."""
+    iterate, starts = Iterate(dual, exact, quick, settings), dual.starts
+    variables, sizes = iterate.variables, starts[1:] - starts[:-1]
+    held, most = HeldStack(quick, dual.rows, starts, settings.team), settings.max_steps
+    steps, changes = held.descend(
+        variables, _goals(dual, _ROUGH), _at_most(_STEPS_BEFORE_PIVOTS * sizes, most)
+    )
+    steps += held.finish(
+        variables, iterate.noise(), _at_most(_STEPS_PER_VARIABLE * sizes, most - steps), changes
+    )
+    standing = iterate.audit(quick, term_sizes(changes, iterate.scales, starts)[0])
+    is_finished = standing.converged & (standing.violation <= _EXACT * standing.noise)
     return Solution(variables.coefficients, standing, steps, False, scores=variables.scores), is_finished
 
 
-def _pivot(
-    block: Floats, part: Variables, changes: Floats, goal: float, max_steps: int, settings: Settings
-) -> int:
-    """Finish one problem exactly, add the sizes of its changes to those so far, and return the steps."""
-    before = part.coefficients.copy()
-    steps, _ = pivot(block, *part, goal, max_steps, settings.team.checkpoint)
-    change = part.coefficients - before
-    part.scores[:] -= change @ block[: len(change), : len(change)]
-    changes[:] = np.abs(changes) + np.abs(change)
-    return steps
+def _goals(dual: Dual, violation: float) -> Floats:
+    """Return each problem's goal. Where the margin is unknown, nothing is near enough."""
+    return np.full(len(dual.starts) - 1, violation * (dual.unit or 0.0) / dual.n_groups)
+
+
+def _at_most(steps: Floats | Integers, limit: float | Floats) -> Integers:
+    return np.minimum(steps, limit).astype(np.int64)
 
 
 def stacks_of(sizes: Sequence[int], most_held: int, copies: int = 1) -> list[slice]:

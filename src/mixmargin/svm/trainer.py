@@ -19,7 +19,7 @@ from mixmargin.svm.dual import Dual
 from mixmargin.svm.machine import HullsMeet, Machines
 from mixmargin.svm.method_choice import FEW_ROWS, MethodChoice
 from mixmargin.svm.solver import SMALL, Settings
-from mixmargin.svm.stack import attempt, stacks_of
+from mixmargin.svm.stack import attempt, attempt_exactly, stacks_of
 
 #: The violation is what bounds a kernel machine's decision values, so a fold's relative gap may be this.
 _FOLD_GAP = 0.1
@@ -73,8 +73,14 @@ class Trainer(MethodChoice):
         starts, settings = dual.starts, self.settings
         if held is None and (dual.is_hard or not self.can_stack((starts[1:] - starts[:-1]).max())):
             return Machines.joined(self._each(lambda k: self.train_alone(dual, k), range(len(starts) - 1)))
-        held, polish = held or self.hold(dual.rows, starts), self.n_trained <= SMALL
-        solution, is_finished = attempt(dual, held, self.exact, self._stacked, settings, polish=polish)
+        is_small = self.n_trained <= SMALL
+        if is_small and settings.needs_proof:
+            solution, is_finished = attempt_exactly(dual, *self._held_whole(dual), settings)
+        else:
+            held = held or self.hold(dual.rows, starts)
+            solution, is_finished = attempt(
+                dual, held, self.exact, self._stacked, settings, is_small=is_small
+            )
         machines = Machines.of(dual, self._with_normals(dual, solution) if self.is_linear else solution)
         if left := (~is_finished).nonzero()[0].tolist():
             resumed = replace(dual, start=solution.coefficients, start_scores=None)

@@ -1,4 +1,4 @@
-"""The passes behind a certificate: the best intercepts, the duality gap at them, and rounding.
+"""The pass behind `mixmargin.svm.certificate`: the best intercepts, and the duality gap at them.
 
 The variables may be those of several problems, end to end: problem k has those from ``starts[k]`` on.
 """
@@ -7,56 +7,50 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixmargin.arrays import Booleans, Floats, Integers
-from mixmargin.backends.cpu.simd import compiled, inlined
-from mixmargin.backends.variables import Variables
+from mixmargin.arrays import Floats, Integers
+from mixmargin.backends.cpu.simd import compiled, inlined, keep_compact
+from mixmargin.backends.variables import Assessment, Variables
+
+#: An optimum of zero has no relative error, so the gap is then set against this share of sum |beta|.
+_OBJECTIVE_FLOOR = 1e-6
+#: The intercept makes way for rounding only if that could cost this share of the objective or, where
+#: no slack is allowed, miss the margin by this share. Textbook answers thus stay exact.
+_SLIGHT_LOSS, _SLIGHT_MISS = 1e-9, 1e-13
+#: A wary intercept keeps the rows that are on the margin so many doubts outside it.
+_CAUTION = 2.0
 
 
-class GapTerms(NamedTuple):
-    """For each problem, sums over the variables at the intercepts that minimise the gap.
+class Standard(NamedTuple):
+    """What problems of one kind are judged by. `mixmargin.svm.dual` defines the terms.
 
     Attributes
     ----------
-    first_intercept, last_intercept : ndarray
-        Those of the two groups, or both that of the only one.
-    rise, fall : ndarray
-        The highest score that can rise and the lowest that can fall, each less its group's intercept.
-    gap, worst_gap : ndarray
-        The duality gap, and the most that it could be were each score off by its doubt.
-    reward, squared_norm, mass : ndarray
-        t'beta, beta'K beta and the sum of |beta|.
-    noise : ndarray
-        The largest doubt.
+    violation, gap : float
+        The tolerances.
+    unit : float
+        NaN where the margin is itself an unknown.
+    primal_norm, dual_norm, mismatch : float
+        For a solver that keeps a w of its own: |w|^2, |X'beta|^2 and |w - X'beta|^2 / 2.
     """
 
-    first_intercept: Floats
-    last_intercept: Floats
-    rise: Floats
-    fall: Floats
-    gap: Floats
-    worst_gap: Floats
-    reward: Floats
-    squared_norm: Floats
-    mass: Floats
-    noise: Floats
+    violation: float
+    gap: float
+    unit: float
+    n_groups: int
+    is_hard: bool
+    is_balanced: bool
+    primal_norm: float = np.nan
+    dual_norm: float = np.nan
+    mismatch: float = 0.0
 
 
-def gap_terms(
-    variables: Variables,
-    targets: Floats,
-    doubts: Floats,
-    starts: Integers,
-    n_groups: int,
-    is_wary: Booleans | None = None,
-) -> GapTerms:
-    """Choose each problem's intercepts, and sum what a certificate needs.
-
-    A wary intercept keeps the rows that are on the margin outside it, however their scores round.
-    """
-    terms, kinks = np.empty((len(starts) - 1, len(GapTerms._fields))), np.empty((3, len(targets) + 1))
-    cautions = np.zeros(len(terms)) if is_wary is None else 2.0 * is_wary
-    _gap_terms(tuple(variables), targets, doubts, starts, n_groups, cautions, kinks, terms)
-    return GapTerms._make(terms.T)
+def measure_gaps(
+    variables: Variables, targets: Floats, doubts: Floats, starts: Integers, standard: Standard
+) -> Floats:
+    """Return a row for each field of `Assessment`, with a column for each problem."""
+    figures, kinks = np.empty((len(Assessment._fields), len(starts) - 1)), np.empty((3, len(targets) + 1))
+    _measure(tuple(variables), targets, doubts, starts, tuple(standard), kinks, figures)
+    return figures
 
 
 @compiled
@@ -107,116 +101,71 @@ def _best_intercept(variables: Any, doubts: Floats, caution: float, group: int, 
     return low
 
 
+@inlined
+def _ratio(amount: float, allowed: float) -> float:
+    """Divide, taking 0 / 0 for 0 and any other NaN for infinity."""
+    ratio = amount / allowed if amount + allowed != 0 else 0.0
+    return ratio if ratio == ratio else np.inf
+
+
 @compiled
-def _gap_terms(
+def _measure(
     variables: Any,
     all_targets: Floats,
     all_doubts: Floats,
     starts: Integers,
-    n_groups: int,
-    cautions: Floats,
+    standard: Any,
     kinks: Floats,
-    terms: Floats,
+    figures: Floats,
 ) -> None:
-    for k, row in enumerate(terms):
-        scores, coefficients, lower, upper, groups = part = cut(variables, starts[k], starts[k + 1])
-        targets, doubts = all_targets[starts[k] :], all_doubts[starts[k] :]
-        for group in range(n_groups):
-            row[group] = row[1] = _best_intercept(part, doubts, cautions[k], group, kinks)
-        rise, fall = -np.inf, np.inf
-        gap = worst = reward = squared_norm = mass = noise = 0.0
-        for i in range(len(scores)):
-            excess = scores[i] - row[groups[i]]
-            up, down = upper[i] - coefficients[i], coefficients[i] - lower[i]
-            rise, fall = max(rise, excess if up > 0 else -np.inf), min(fall, excess if down > 0 else np.inf)
-            # Infinite room marks a constraint, not a loss: that is for the KKT violation to judge.
-            up, down = up if up < np.inf else 0.0, down if down < np.inf else 0.0
-            gap += max(up * excess, -down * excess)
-            worst += max(up * (excess + doubts[i]), down * (doubts[i] - excess))
-            reward += coefficients[i] * targets[i]
-            squared_norm += coefficients[i] * (targets[i] - scores[i])
-            mass, noise = mass + abs(coefficients[i]), max(noise, doubts[i])
-        for column, value in enumerate((rise, fall, gap, worst, reward, squared_norm, mass, noise)):
-            row[2 + column] = value
-
-
-def term_sizes(coefficients: Floats, scales: Floats, starts: Integers | None = None) -> Any:
-    """Return the sum of |beta| m, and how many roundings of that size a sum of those terms suffers.
-
-    N equal terms err by sqrt(N) roundings of one term if they are independent, and by N at worst.
-    This allows for N^(3/4). Given `starts`, each of the two is an array with an entry per problem.
-    """
-    sizes = np.empty((2, 1 if starts is None else len(starts) - 1))
-    _term_sizes(coefficients, scales, np.array([0, len(scales)]) if starts is None else starts, sizes)
-    return sizes[:, 0].tolist() if starts is None else sizes
-
-
-@compiled
-def _term_sizes(coefficients: Floats, scales: Floats, starts: Integers, sizes: Floats) -> None:
+    keep_compact()
+    tolerance, gap_tolerance, given_unit, n_groups, is_hard, is_balanced = standard[:6]
+    primal_norm, dual_norm, mismatch = standard[6:]
     for k in range(len(starts) - 1):
-        total = squares = 0.0
-        for i in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-            total += abs(coefficients[i]) * scales[i]
-        per_total = 1 / total if total > 0 else 0.0
-        for i in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-            squares += (coefficients[i] * scales[i] * per_total) ** 2
-        sizes[0, k], sizes[1, k] = total, np.sqrt(np.sqrt(squares))
+        scores, coefficients, lower, upper, groups = part = cut(variables, starts[k], starts[k + 1])
+        targets, doubts, intercepts = all_targets[starts[k] :], all_doubts[starts[k] :], figures[:, k]
+        for caution in (0.0, _CAUTION):
+            for group in range(n_groups):
+                intercepts[group] = intercepts[1] = _best_intercept(part, doubts, caution, group, kinks)
+            rise, fall = -np.inf, np.inf
+            gap = worst_gap = reward = squared_norm = mass = noise = 0.0
+            for i in range(len(scores)):
+                miss = scores[i] - intercepts[groups[i]]
+                up, down = upper[i] - coefficients[i], coefficients[i] - lower[i]
+                rise, fall = max(rise, miss if up > 0 else -np.inf), min(fall, miss if down > 0 else np.inf)
+                # Infinite room marks a constraint, not a loss: that is for the KKT violation to judge.
+                up, down = up if up < np.inf else 0.0, down if down < np.inf else 0.0
+                gap += max(up * miss, -down * miss)
+                worst_gap += max(up * (miss + doubts[i]), down * (doubts[i] - miss))
+                reward += coefficients[i] * targets[i]
+                squared_norm += coefficients[i] * (targets[i] - scores[i])
+                mass, noise = mass + abs(coefficients[i]), max(noise, doubts[i])
+            size = abs(reward) + abs(squared_norm)
+            if not (
+                worst_gap - gap > _SLIGHT_LOSS * size or (is_hard and noise * mass > _SLIGHT_MISS * size)
+            ):
+                break
 
-
-def settle(variables: Variables, rounding: float | Floats, starts: Integers | None = None) -> None:
-    """Put onto its bound each coefficient that only its problem's rounding keeps off it: 1e-17 is no support.
-
-    A coefficient within a few roundings of a short binary fraction, such as 1/4, becomes that.
-    """
-    starts = np.array([0, len(variables.lower)]) if starts is None else starts
-    _settle(*variables[1:4], np.array(rounding, ndmin=1), starts)
-
-
-@compiled
-def _settle(coefficients: Floats, lower: Floats, upper: Floats, roundings: Floats, starts: Integers) -> None:
-    for k, rounding in enumerate(roundings):
-        for i in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-            old, reach = coefficients[i], min(4 * rounding, 1e-9 * (upper[i] - lower[i]))
-            short = np.float64(np.float32(old))
-            new = short if abs(short - old) <= min(reach, 1e-13 * abs(old)) else old
-            new = upper[i] if upper[i] - old <= reach else new
-            coefficients[i] = lower[i] if old - lower[i] <= reach else new
-
-
-def find_doubtful(
-    variables: Variables, starts: Integers, drifts: Floats, scales: Floats, is_sure: Booleans
-) -> Integers:
-    """List, and mark as sure, the zeros that an error of their drift times `scales` could misplace."""
-    found = np.empty(len(scales) + 1, np.int64)
-    return found[: _find_doubtful(tuple(variables), starts, drifts, scales, is_sure, found)]
-
-
-@compiled
-def _find_doubtful(
-    variables: Any, starts: Integers, drifts: Floats, scales: Floats, is_sure: Booleans, found: Integers
-) -> int:
-    scores, coefficients, lower, upper, groups = variables
-    count = np.uint64(0)
-    for k, drift in enumerate(drifts):
-        start, stop = np.uint64(starts[k]), np.uint64(starts[k + 1])
-        high0 = high1 = -np.inf
-        low0 = low1 = np.inf
-        for i in range(start, stop):
-            rising = scores[i] if coefficients[i] < upper[i] else -np.inf
-            falling = scores[i] if coefficients[i] > lower[i] else np.inf
-            high0, high1 = (
-                max(high0, -np.inf if groups[i] else rising),
-                max(high1, rising if groups[i] else -np.inf),
-            )
-            low0, low1 = (
-                min(low0, np.inf if groups[i] else falling),
-                min(low1, falling if groups[i] else np.inf),
-            )
-        for i in range(start, stop):
-            high, low = (high1, low1) if groups[i] else (high0, low0)
-            room = min(high, low) - scores[i] if upper[i] > 0 else scores[i] - max(high, low)
-            found[count] = i
-            is_doubtful = (room <= drift * scales[i]) & ~is_sure[i] & (lower[i] < upper[i])
-            count += np.uint64(is_doubtful)
-            is_sure[i] |= is_doubtful
-    return int(count)
+        intercept, violation = intercepts[0] / 2 + intercepts[1] / 2, max(rise - fall, 0.0)
+        low, high = intercept + (0.0 if violation else rise), intercept + (0.0 if violation else fall)
+        unit, has_free_margin = given_unit, np.isnan(given_unit)
+        if has_free_margin:  # Dividing by it gives the optimum of a C-SVC, whose objectives we report.
+            unit = max((intercepts[1] - intercepts[0]) / 2, 0.0)
+            reward = unit * mass
+        objective, gap = reward - (squared_norm if np.isnan(dual_norm) else dual_norm) / 2, gap + mismatch
+        size = max(-objective, objective + gap, _OBJECTIVE_FLOOR * unit * mass)
+        if not is_balanced:  # A one-class optimum is zero when the origin lies among the rows.
+            size = max(size, noise * mass / _OBJECTIVE_FLOOR)
+        excess = max(
+            _ratio(violation + 2 * noise, tolerance * unit),
+            _ratio(worst_gap + mismatch, gap_tolerance * size),
+        )
+        # Without a margin there is no machine, however exact the zeros are. Nor is there with a NaN in it.
+        if (has_free_margin and unit == 0) or np.isnan(objective + gap):
+            excess = np.inf
+        norm = squared_norm if np.isnan(primal_norm) else primal_norm
+        shares = _ratio(violation, unit), _ratio(gap, size)
+        for field, figure in enumerate(
+            (intercept, low, high, unit, violation, objective, gap, shares[0], shares[1], norm, noise, excess)
+        ):
+            figures[field, k] = figure

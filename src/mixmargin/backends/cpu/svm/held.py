@@ -1,40 +1,64 @@
-"""The whole kernel matrix of a small problem."""
+"""Blocks of a kernel matrix as the block solvers take them, and the whole matrix of a few rows."""
+
+from itertools import pairwise
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu.svm.smo import BLOCK_MULTIPLE
-from mixmargin.backends.gram import Gram
+from mixmargin.arrays import Floats, Integers, run_starts
+from mixmargin.backends.cpu import simd
+from mixmargin.backends.cpu.simd import compiled, item
+from mixmargin.backends.gram import Gram, Lists
 
 
-def _padded(rows: Integers) -> Integers:
-    spare = -len(rows) % BLOCK_MULTIPLE
-    return np.concatenate([rows, rows[:1].repeat(spare)]) if spare else rows
+def padded(size: int | Integers, gram: Gram) -> Integers:
+    """Round up to whole vectors of the matrix's precision."""
+    return size + -size % (simd.WIDE_BYTES // (8 if gram.dtype is np.float64 else 4))
 
 
 def padded_block(gram: Gram, rows: Integers) -> Floats:
-    """Return K among the rows, with the first repeated up to the size that the block solvers take."""
-    rows = _padded(rows)
-    return np.ascontiguousarray(gram.block(rows, rows))
+    """Return K among the rows, with spare columns up to whole vectors."""
+    sources = rows.take(np.arange(padded(len(rows), gram)), mode="clip")
+    return np.ascontiguousarray(gram.block(rows, sources))
+
+
+def padded_blocks(gram: Gram, lists: Lists, sides: Integers) -> Floats:
+    """Return each list's `padded_block`, flat and end to end. `sides` are their padded lengths."""
+    if isinstance(gram, HeldGram):
+        return gram.blocks(lists, sides)
+    blocks = [padded_block(gram, lists.rows[start:stop]).ravel() for start, stop in pairwise(lists.starts)]
+    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
 
 class HeldGram(Gram):
-    """K among some rows in rising order, computed once. Their padded block is handed out without a copy."""
+    """A symmetric K among a few rows, computed once."""
 
     def __init__(self, gram: Gram, rows: Integers) -> None:
-        self._gram, self._rows, self._all = gram, rows, _padded(rows).tobytes()
-        self.dtype, self._values = gram.dtype, padded_block(gram, rows)
+        rows = np.sort(rows)
+        self._gram, self._rows, self.dtype = gram, rows[run_starts(rows)], gram.dtype
+        self._places = np.zeros(rows[-1] + 1, np.int64)
+        self._places[self._rows] = np.arange(len(self._rows))
+        self._values = padded_block(gram, self._rows)
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
         """Read the values."""
-        if targets is sources and targets.tobytes() == self._all:
-            return self._values
-        return self._values[self._rows.searchsorted(targets)][:, self._rows.searchsorted(sources)]
+        return self._values.take(self._places[targets], axis=0).take(self._places[sources], axis=1)
+
+    def blocks(self, lists: Lists, sides: Integers) -> Floats:
+        """Do `padded_blocks` in one pass."""
+        out = np.zeros(sides @ (lists.starts[1:] - lists.starts[:-1]), self.dtype)
+        _copy_each(self._values, self._places[lists.rows], lists.starts, sides, out)
+        return out
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
-        """Combine the sources' rows, as K is symmetric."""
-        sums = coefficients @ self._values.take(self._rows.searchsorted(sources), axis=0)
-        return sums[self._rows.searchsorted(targets)]
+        """Combine the sources' rows."""
+        return (coefficients @ self._values.take(self._places[sources], axis=0))[self._places[targets]]
+
+    def multiply_each(self, targets: Lists, sources: Lists, coefficients: Floats) -> Floats:
+        """Take all the products in one pass."""
+        sums, places = np.zeros(len(targets.rows)), self._places
+        lists = places[targets.rows], targets.starts, places[sources.rows], sources.starts
+        _multiply_each(self._values, *lists, coefficients, sums)
+        return sums
 
     def error_scales(self) -> Floats:
         """Return those of the matrix behind this one."""
@@ -44,3 +68,30 @@ class HeldGram(Gram):
         """Hold the sharper form, if there is one."""
         sharper = self._gram.sharpened()
         return self if sharper is self._gram else HeldGram(sharper, self._rows)
+
+
+@compiled
+def _copy_each(values: Floats, rows: Integers, starts: Integers, sides: Integers, out: Floats) -> None:
+    at = 0
+    for k in range(len(sides)):
+        for i in range(starts[k], starts[k + 1]):
+            for j in range(starts[k + 1] - starts[k]):
+                out[np.uint64(at + j)] = item(values, (item(rows, i), item(rows, starts[k] + j)))
+            at += sides[k]
+
+
+@compiled
+def _multiply_each(
+    values: Floats,
+    targets: Integers,
+    target_starts: Integers,
+    sources: Integers,
+    source_starts: Integers,
+    coefficients: Floats,
+    sums: Floats,
+) -> None:
+    for k in range(len(target_starts) - 1):
+        for j in range(source_starts[k], source_starts[k + 1]):
+            row, coefficient = sources[j], coefficients[j]
+            for i in range(np.uint64(target_starts[k]), np.uint64(target_starts[k + 1])):
+                sums[i] += coefficient * item(values, (row, targets[i]))

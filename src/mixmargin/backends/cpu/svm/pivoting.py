@@ -20,11 +20,16 @@ from scipy.linalg.lapack import dpstrf
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
-from mixmargin.backends.cpu.simd import compiled, fma, item, load
+from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, item, keep_compact, load
+from mixmargin.backends.cpu.svm.gap import cut
+from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.variables import Variables
 
 #: The least pivot, and the least that may start in the basis, as shares of H's diagonal.
 _LEAST_PIVOT = 2e-15
 _LEAST_FIRST_PIVOT = 1e-12
+#: The second for a basis that is taken in the variables' own order, which magnifies rounding.
+_LEAST_UNSORTED_PIVOT = 1e-9
 #: Newton steps in a row on one basis. More would only chase rounding errors.
 _MAX_REFINEMENTS = 4
 #: Matrix entries that one compiled call reads: about 50 ms.
@@ -54,7 +59,7 @@ def pivot(
     """
     size = len(scores)
     rho = float(np.abs(block.diagonal()[:size]).sum() / size) or 1.0
-    factor, basis, counters = np.empty((size, size)), np.empty(size, np.int64), np.zeros(4, np.int64)
+    factor, basis, in_basis, counters, _, _ = state = _empty_state(size)
     free = np.flatnonzero((lower < coefficients) & (coefficients < upper))
     if len(free):
         hessian = block.take(free, axis=0).take(free, axis=1) + rho * (groups[free, None] == groups[free])
@@ -62,13 +67,73 @@ def pivot(
         root, order, rank, _ = dpstrf(hessian.T, tol=least, lower=True, overwrite_a=True)
         factor[:rank, :rank], basis[:rank] = root.T[:rank, :rank], free[order[:rank] - 1]
         counters[_SIZE], counters[_WORK] = rank, len(free) * rank**2 // 16
-    in_basis = np.zeros(size, np.bool_)
     in_basis[basis[: counters[_SIZE]]] = True
     variables = scores.copy(), coefficients, lower, upper, groups
-    state = factor, basis, in_basis, counters, np.zeros((_GROUPS + 2, size)), np.empty((4, 2))
     while not _advance(block, rho, variables, state, tolerance, max_steps):
         checkpoint()
     return int(counters[_STEPS]), int(counters[_WORK])
+
+
+def pivot_each(
+    blocks: tuple[Floats, Integers, Integers],
+    starts: Integers,
+    variables: Variables,
+    limits: tuple[Floats, Integers],
+    changes: Floats,
+    team: Team,
+) -> Integers:
+    """Do `pivot` on small problems that lie end to end, for one call's work each. Return the steps.
+
+    `blocks` are the values, and where each block begins in them and how long its rows are. `limits` are
+    each problem's tolerance and steps. The sizes of the changes are added to those of `changes`.
+    """
+    side, steps = int(blocks[2].max()), np.zeros(len(starts) - 1, np.int64)
+    state, outputs = _empty_state(side), (steps, changes, np.empty(side))
+    for part in spans(len(steps), max(1, _CALL_WORK // side**3)):
+        team.checkpoint()
+        _pivot_each(blocks, starts, (part.start, part.stop), tuple(variables), limits, state, outputs)
+    return steps
+
+
+def _empty_state(side: int) -> tuple[Any, ...]:
+    """Return the factor, the basis as a list and as a mask, the counters, and two work spaces."""
+    basis = np.empty(side, np.int64), np.zeros(side, np.bool_)
+    return (
+        np.empty((side, side)),
+        *basis,
+        np.zeros(4, np.int64),
+        np.zeros((_GROUPS + 2, side)),
+        np.empty((4, 2)),
+    )
+
+
+@compiled_with("gap")
+def _pivot_each(
+    blocks: Any, starts: Integers, span: Any, variables: Any, limits: Any, state: Any, outputs: Any
+) -> None:
+    keep_compact()
+    (values, firsts, sides), (goals, max_steps), (steps, changes, before) = blocks, limits, outputs
+    factor, basis, in_basis, counters, work, _ = state
+    for k in range(*span):
+        _, coefficients, lower, upper, groups = part = cut(variables, starts[k], starts[k + 1])
+        size, side = len(groups), sides[k]
+        block = values[firsts[k] : firsts[k] + size * side].reshape(size, side)
+        rho, rank = 0.0, np.int64(0)
+        for i in range(size):
+            rho += abs(block[i, i]) / size
+            before[i], in_basis[i] = coefficients[i], False
+        rho = rho or 1.0
+        for i in range(size):
+            if lower[i] < coefficients[i] < upper[i]:
+                square = _border(block, rho, groups, factor, basis, rank, i, work)
+                if square > _LEAST_UNSORTED_PIVOT * (abs(block[i, i]) + rho):
+                    factor[rank, rank], basis[rank], in_basis[i] = np.sqrt(square), i, True
+                    rank += 1
+        counters[_SIZE], counters[_WHOLE_STEPS], counters[_STEPS], counters[_WORK] = rank, 0, 0, 0
+        _advance(block, rho, part, state, goals[k], max_steps[k])
+        steps[k] = counters[_STEPS]
+        for i in range(size):
+            changes[starts[k] + i] = abs(changes[starts[k] + i]) + abs(coefficients[i] - before[i])
 
 
 @compiled
@@ -104,6 +169,26 @@ def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index)
         for row in range(first, last + 1):
             work[row, k] /= factor[k, k]
             _add_row(-work[row, k], factor, k, work, row, k + 1, size)
+
+
+@compiled
+def _border(
+    block: Floats,
+    rho: float,
+    groups: Integers,
+    factor: Floats,
+    basis: Integers,
+    size: int,
+    entering: int,
+    work: Floats,
+) -> float:
+    """Write the factor's next column for an entering variable, and return the square of its pivot."""
+    for k in range(size):
+        work[_DIRECTION, k] = block[entering, basis[k]] + rho * (groups[basis[k]] == groups[entering])
+    _forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
+    for k in range(size):
+        factor[k, size] = work[_DIRECTION, k]
+    return block[entering, entering] + rho - _dot(work, np.int64(0), work, np.int64(0), size)
 
 
 @compiled
@@ -198,12 +283,7 @@ def _advance(
         if counters[_WHOLE_STEPS] > _MAX_REFINEMENTS and in_basis[entering]:
             return True
         if (counters[_WHOLE_STEPS] > 0 or size == 0) and not in_basis[entering]:
-            for k in range(size):
-                work[_DIRECTION, k] = block[entering, basis[k]] + rho * (groups[basis[k]] == groups[entering])
-            _forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
-            for k in range(size):
-                factor[k, size] = work[_DIRECTION, k]
-            square = block[entering, entering] + rho - _dot(work, np.int64(0), work, np.int64(0), size)
+            square = _border(block, rho, groups, factor, basis, size, entering, work)
             least = _LEAST_PIVOT * (abs(block[entering, entering]) + rho)
             factor[size, size] = np.sqrt(max(abs(square), least))
             basis[size], in_basis[entering] = entering, True

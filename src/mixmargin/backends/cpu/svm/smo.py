@@ -27,15 +27,11 @@ from mixmargin.backends.cpu.simd import (
     where,
 )
 from mixmargin.backends.cpu.svm.rows import aligned_matrix
-from mixmargin.backends.variables import Variables
 
 #: A curvature below so many roundings of the largest diagonal entry counts as flat, as a negative one does.
 _FLAT = 2
 #: Steps overshoot the best point by this factor, which saves about a fifth of them.
 _RELAXATION = 1.3
-
-#: A block's side is a multiple of this: a wide vector of float32.
-BLOCK_MULTIPLE = simd.WIDE_BYTES // 4
 
 #: The rows of the work space. Each group has two rows of bars.
 DIAGONAL, SCORES, BARS = range(3)
@@ -51,20 +47,7 @@ MISSING = DONE = -1
 
 def work_space(side: int, dtype: Any) -> Floats:
     """Return what `take_steps` needs for blocks up to this side. Its rows are no power of two apart."""
-    return aligned_matrix(BARS + 4, side + BLOCK_MULTIPLE, dtype)
-
-
-def smo(block: Floats, variables: Variables, reduction: float, tolerance: float, max_steps: int) -> int:
-    """Improve the coefficients in place, and return the number of steps.
-
-    Stops when the violation is within `tolerance`, or `reduction` times what it was. The block's side
-    is a multiple of `BLOCK_MULTIPLE`; the variables may be fewer.
-    """
-    side, work, state = len(block), work_space(len(block), block.dtype), np.zeros(STATE_SIZE)
-    work[DIAGONAL, :side] = block.diagonal()
-    limits = reduction, float(tolerance), max_steps
-    take_steps(block.ravel(), np.arange(0, side * side, side), tuple(variables), limits, work, state)
-    return int(state[STEPS])
+    return aligned_matrix(BARS + 4, side + simd.WIDE_BYTES // 4, dtype)
 
 
 @inlined
@@ -112,7 +95,10 @@ def _begin(side: int, variables: Any, work: Floats, state: Floats) -> None:
 def take_steps(
     values: Floats, offsets: Integers, variables: Any, limits: Any, work: Floats, state: Floats
 ) -> int:
-    """Do `smo` on a block whose row i starts at ``values[offsets[i]]``, and whose diagonal is in `work`.
+    """Improve the coefficients until the violation is within a tolerance, or a share of what it was.
+
+    The block's row i starts at ``values[offsets[i]]``, and its diagonal is in `work`. There are offsets
+    for whole wide vectors; the variables may be fewer.
 
     Returns `DONE`, or a variable whose row is `MISSING`. Call again once that is there.
     """

@@ -4,20 +4,29 @@ The interpreter would take longer over each than the solve does, so one compiled
 Of a standard kernel it computes only the rows that the steps ask for: often a tenth of the matrix.
 """
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
-from mixmargin.backends.cpu.simd import compiled_with, fma, inlined, item, keep_compact, load_wide, where
+from mixmargin.backends.cpu.simd import (
+    compiled,
+    compiled_with,
+    fma,
+    inlined,
+    item,
+    keep_compact,
+    load_wide,
+    where,
+)
 from mixmargin.backends.cpu.svm import smo, tiles
 from mixmargin.backends.cpu.svm.gap import cut
-from mixmargin.backends.cpu.svm.held import padded_block
+from mixmargin.backends.cpu.svm.held import padded, padded_blocks
+from mixmargin.backends.cpu.svm.pivoting import pivot_each
 from mixmargin.backends.cpu.svm.tiled import TiledGram
 from mixmargin.backends.cpu.threads import Team, spans
-from mixmargin.backends.gram import Gram
+from mixmargin.backends.gram import Gram, Lists
 from mixmargin.backends.variables import Variables
 
 #: Running scores resolve this many roundings of the violation that they start from.
@@ -36,9 +45,7 @@ class HeldStack:
         sizes = starts[1:] - starts[:-1]
         # Rows on demand need a whole problem in panels, which are dense however sparse a wide table is.
         is_lazy = isinstance(gram, TiledGram) and sizes.max() <= gram.most_held
-        sides = sizes + -sizes % (
-            smo.BLOCK_MULTIPLE // 2 if is_lazy and gram.dtype is np.float64 else smo.BLOCK_MULTIPLE
-        )
+        sides = padded(sizes, gram)
         self._starts, self._side = (starts, np.concatenate([[0], sides.cumsum()])), int(sides.max())
         self._work = smo.work_space(self._side, gram.dtype)
         self._reduction = _RESOLUTION[gram.dtype] * gram.epsilon
@@ -54,9 +61,9 @@ class HeldStack:
                 np.zeros(1, np.int64),
             )
         else:
-            blocks = [padded_block(gram, rows[start:stop]).ravel() for start, stop in pairwise(starts)]
-            self._values, lengths = np.concatenate(blocks), sides.repeat(sides)
-            self._offsets = lengths.cumsum() - lengths
+            self._values = padded_blocks(gram, Lists(rows, starts), sides)
+            self._offsets = np.empty(self._starts[1][-1], np.int64)
+            _number_rows(*self._starts, self._offsets)
 
     def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
         """Do as `Held` says."""
@@ -70,6 +77,26 @@ class HeldStack:
             self._team.checkpoint()
             _descend(held, self._source, chosen[part], tuple(variables), limits, steps, changes)
         return steps, changes
+
+    def finish(self, variables: Variables, goals: Floats, max_steps: Integers, changes: Floats) -> Integers:
+        """Go on to each optimum by the active-set method, on a `HeldGram`. Return the steps.
+
+        The sizes of its changes are added to those of `changes`.
+        """
+        starts, padded_starts = self._starts
+        blocks = self._values, self._offsets[padded_starts[:-1]], padded_starts[1:] - padded_starts[:-1]
+        return pivot_each(blocks, starts, variables, (goals, max_steps), changes, self._team)
+
+
+@compiled
+def _number_rows(starts: Integers, padded_starts: Integers, offsets: Integers) -> None:
+    """Write where each row of `padded_blocks` begins. A spare variable gets the last row of its problem."""
+    at = 0
+    for k in range(len(starts) - 1):
+        size, side = starts[k + 1] - starts[k], padded_starts[k + 1] - padded_starts[k]
+        for i in range(side):
+            offsets[padded_starts[k] + i] = at + min(i, size - 1) * side
+        at += size * side
 
 
 @inlined
@@ -114,6 +141,31 @@ def _choose_rows(needed: int, side: int, bars: Floats, work: Floats, state: Floa
         chosen[count], bars[other] = other, -np.inf
         count += 1
     return count
+
+
+@inlined
+def _subtract_rows(matrix: Floats, offsets: Integers, changes: Floats, scores: Floats) -> None:
+    """Do ``scores -= changes @ K`` in float64, two rows at a time."""
+    keep_compact()
+    size, waiting = len(scores), -1
+    whole = size - size % simd.DOUBLES
+    for j in range(size):
+        if waiting < 0 and changes[j] != 0 and j < size - 1:
+            waiting = j
+        elif changes[j] != 0 or (j == size - 1 and waiting >= 0):
+            first, second = j if waiting < 0 else waiting, j if changes[j] != 0 else waiting
+            a, b, row_a, row_b = (
+                0.0 if waiting < 0 else changes[first],
+                changes[j],
+                offsets[first],
+                offsets[second],
+            )
+            for i in range(0, whole, simd.DOUBLES):
+                sums = fma(simd.load_doubles(matrix, 0, row_a + i), -a, simd.load(scores, i))
+                simd.store(scores, i, fma(simd.load_doubles(matrix, 0, row_b + i), -b, sums))
+            for i in range(whole, size):
+                scores[i] -= a * matrix[0, row_a + i] + b * matrix[0, row_b + i]
+            waiting = -1
 
 
 @compiled_with("gap", "smo", "tiles")
@@ -169,14 +221,6 @@ def _descend(
             if position + 1 == len(chosen) or chosen[position + 1] % n_lists != k:
                 tiles.unpack(z, rows, scratch)
 
-        whole = size - size % simd.DOUBLES
         for j in range(size):
-            change = changes[j] = coefficients[j] - changes[j]
-            if change != 0:
-                row = offsets[j]
-                for i in range(0, whole, simd.DOUBLES):
-                    simd.store(
-                        scores, i, fma(simd.load_doubles(matrix, 0, row + i), -change, simd.load(scores, i))
-                    )
-                for i in range(whole, size):
-                    scores[i] -= change * values[row + i]
+            changes[j] = coefficients[j] - changes[j]
+        _subtract_rows(matrix, offsets, changes, scores)

@@ -152,7 +152,9 @@ class TiledGram(Gram):
     def room(self, size: int) -> Floats:
         """Return this thread's memory for so many values. Using it again saves the faults of fresh pages."""
         if len(getattr(self._of_thread, "room", ())) < size:
-            self._of_thread.room = aligned_matrix(1, size, self.dtype)[0]
+            self._of_thread.room = aligned_matrix(
+                1, size if size < 1 << 18 else max(size, _MOST_HELD**2), self.dtype
+            )[0]
         return self._of_thread.room[:size]
 
     def _sweep(self, targets: Integers, sources: Integers, coefficients: Floats, out: Floats) -> None:
