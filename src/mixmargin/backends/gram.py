@@ -150,5 +150,14 @@ class ResidentGram(Gram):
         """
 
     @abstractmethod
+    def multiply_into(
+        self, targets: Integers, sources: Lists, coefficients: Floats, columns: Integers
+    ) -> Floats:
+        """Add list k's product with row r of the coefficients to column ``columns[k, r]`` of the result.
+
+        The coefficients have a column per source, and the result has a row per target.
+        """
+
+    @abstractmethod
     def hold(self, rows: Integers, starts: Integers) -> Held:
         """Return K among the ``rows[starts[k]:starts[k + 1]]`` for each k, on the device."""

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends import Team
-from mixmargin.backends.svm import Gram, ResidentGram, open_tables, spans
+from mixmargin.backends.svm import Gram, Lists, ResidentGram, open_tables, spans
 from mixmargin.kernels import Kernel
-from mixmargin.svm.one_vs_one import Weigh, pair_values
+from mixmargin.svm.one_vs_one import Weigh, machines_of, pair_values
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
 _FEW_ROWS, _LITTLE_WORK = 2, 100_000
@@ -86,8 +86,12 @@ class Expansion(NamedTuple):
         sources, is_single = np.arange(self.vectors.shape[0]), len(self.intercepts) == 1
         if np.abs(self.dual_coef).sum(axis=1).max() > _HEAVY:
             gram = gram.sharpened()
+        if isinstance(gram, ResidentGram) and not is_single:
+            classes = Lists(sources, np.append(0, self.n_support.cumsum()))
+            values = gram.multiply_into(targets, classes, self.dual_coef, machines_of(len(self.n_support)))
+            return np.add(values, self.intercepts, out=values)
         is_short = len(sources) < min(_SHORT_SEGMENT * len(self.n_support), _NARROW_BLOCK)
-        if is_short and not (is_single or isinstance(gram, ResidentGram)):
+        if is_short and not is_single:
             return self._from_block(gram.block(targets, sources))
         multiply = gram.multiply if is_single else gram.multiply_many
         return (

@@ -76,6 +76,14 @@ def pair_values(weigh: Weigh, n_support: Integers, dual_coef: Floats) -> Floats:
     return values.transpose(1, 2, 0).reshape(*models, values.shape[2], len(first))
 
 
+def machines_of(n_classes: int) -> Integers:
+    """Return for each class the machines that its rows of `dual_coef` belong to."""
+    first, second = np.triu_indices(n_classes, 1)
+    machines = np.empty((n_classes, n_classes - 1), np.intp)
+    machines[first, second - 1] = machines[second, first] = np.arange(len(first))
+    return machines
+
+
 def tally(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
     """Sum over each class's machines what they give it, as the first or as the second of their pair."""
     sums = np.zeros((n_classes, len(for_first)))
