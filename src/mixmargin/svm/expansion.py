@@ -1,6 +1,6 @@
 """A fitted model's decision values, sum_j coefficient_j k(x, z_j) + intercept, on new rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,15 +52,17 @@ class Expansion(NamedTuple):
         """
         kernel, Z = self.kernel, self.vectors
         n_rows, n_support = X.shape[0], Z.shape[0]
+        if team.has_card and kernel is not None and n_support:
+            return [finish(values) for values in self._on_card(kernel, X, team)]
         is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
-        if kernel is None or n_support == 0 or (is_slight and not (sparse.issparse(Z) or team.has_card)):
+        if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
             K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
             return [finish(self._from_block(K))]
 
         tables = open_tables(Z, team)
         among = tables.gram(kernel)  # Lay the support vectors out once, before the threads start.
         n_values, per_row = len(self.intercepts), n_support * among.cost
-        is_long = n_rows * per_row > _SHARED_WORK and not team.has_card
+        is_long = n_rows * per_row > _SHARED_WORK
         may_round = signs_only and is_long and n_rows >= _ROUNDED_ROWS and per_row > _VALUE_COST * n_values
         errors = self._errors(among) if may_round else None
 
@@ -70,11 +72,14 @@ class Expansion(NamedTuple):
                 return finish(self._signs(gram, targets, errors))
             return finish(self._values(gram, targets))
 
-        if team.has_card:
-            return [task(chunk) for chunk in spans(n_rows, max(1, _CARD_VALUES // max(n_values, X.shape[1])))]
         n_chunks = -(-n_rows // max(_LEAST_ROWS, min(_CHUNK_ROWS, _CHUNK_VALUES // n_values)))
         n_chunks += -n_chunks % _CHUNKS_ABREAST if is_long and n_rows >= _ROUNDED_ROWS else 0
         return team.map(task, spans(n_rows, -(-n_rows // n_chunks)))
+
+    def _on_card(self, kernel: Kernel, X: Matrix, team: Team) -> Iterator[Floats]:
+        tables = open_tables(self.vectors, team)
+        for chunk in spans(X.shape[0], max(1, _CARD_VALUES // max(len(self.intercepts), X.shape[1]))):
+            yield self._values(tables.gram(kernel, X[chunk]), np.arange(chunk.stop - chunk.start))
 
     def _sum(self, weigh: Weigh, dual_coef: Floats | None = None) -> Floats:
         dual_coef = self.dual_coef if dual_coef is None else dual_coef

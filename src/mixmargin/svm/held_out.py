@@ -7,15 +7,15 @@ A GPU has multiprocessors to spare, and there all those solves run side by side 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mixmargin.arrays import Booleans, Floats, Integers
-from mixmargin.backends.svm import Held, spans
+from mixmargin.backends.svm import Held
 from mixmargin.svm.formulations import classification
 from mixmargin.svm.machine import HullsMeet, Machines
-from mixmargin.svm.solver import SMALL
 from mixmargin.svm.trainer import Trainer
 
 #: A narrow pair with more examples takes so many steps at a large C that it needs blocks and shrinking.
@@ -48,19 +48,11 @@ def climb(
     One that has no solution is NaN everywhere. `guess` is near the coefficients for the first penalty.
     """
     trainer, n_folds, n_pairs = trainer.without_proof(), len(folded.weights), len(folded.sizes)
-    most_rows = folded.sizes.max()
+    most_rows, chain = folded.sizes.max(), trainer.settings.team.chain
     is_short = len(penalties) == 1 or most_rows <= _LONGEST_CLIMBER or not trainer.is_narrow
     if is_short and trainer.can_stack(most_rows) and np.isfinite(penalties[0]):
-        held, machines, finite = (
-            trainer.hold(folded.rows, folded.starts),
-            None,
-            penalties[np.isfinite(penalties)].tolist(),
-        )
-        if trainer.settings.team.has_card and trainer.n_trained > SMALL:
-            yield from trainer.settings.team.batch(lambda C: _stacked(trainer, folded, held, C, None), finite)
-        else:
-            for C in finite:
-                yield (machines := _stacked(trainer, folded, held, C, machines))
+        held, finite = trainer.hold(folded.rows, folded.starts), penalties[np.isfinite(penalties)].tolist()
+        yield from chain(partial(_stacked, trainer, folded, held), finite)
         penalties = penalties[np.isinf(penalties)]
 
     problems = [
@@ -74,19 +66,17 @@ def climb(
             trainer, folded.rows[part], folded.signs[part], folded.weights[fold, part], C, start, scores
         )
 
-    guesses = [None if guess is None else guess[part] for _, part in problems]
-    if trainer.settings.team.has_card:
-        solves = [(C, k, guesses[k]) for C in penalties for k in range(len(problems))]
-        done = trainer.settings.team.batch(lambda one: solve(*one), solves)
-        yield from (Machines.joined(done[part]) for part in spans(len(done), len(problems)))
-        return
-    last: list[Machines] = []
-    for C in penalties:
-        if last:
-            last = [solve(C, k, one.coefficients, one.scores) for k, one in enumerate(last)]
-        for k in range(len(last), len(problems)):
-            last.append(solve(C, k, guesses[k] if k < n_pairs else last[k - n_pairs].coefficients))
-        yield Machines.joined(last)
+    def first_fit(C: float, fold: int, before: list[Machines] | None) -> list[Machines]:
+        guesses = [None if guess is None else guess[part] for _, part in problems[:n_pairs]]
+        starts = guesses if before is None else [one.coefficients for one in before]
+        return trainer.each(lambda pair: solve(C, fold * n_pairs + pair, starts[pair]), range(n_pairs))
+
+    def rung(C: float, last: list[Machines] | None) -> list[Machines]:
+        if last is None:
+            return [one for fold in chain(partial(first_fit, C), range(n_folds)) for one in fold]
+        return [solve(C, k, one.coefficients, one.scores) for k, one in enumerate(last)]
+
+    yield from map(Machines.joined, chain(rung, list(penalties)))
 
 
 def _stacked(trainer: Trainer, folded: Folded, held: Held, C: float, last: Machines | None) -> Machines:

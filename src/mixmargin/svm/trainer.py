@@ -72,7 +72,7 @@ class Trainer(MethodChoice):
         """Solve a dual, or each problem of a stack, from its start."""
         starts, settings = dual.starts, self.settings
         if held is None and (dual.is_hard or not self.can_stack((starts[1:] - starts[:-1]).max())):
-            return Machines.joined(self._each(lambda k: self.train_alone(dual, k), range(len(starts) - 1)))
+            return Machines.joined(self.each(lambda k: self.train_alone(dual, k), range(len(starts) - 1)))
         is_small = self.n_trained <= SMALL
         if is_small and settings.needs_proof:
             solution, is_finished = attempt_exactly(dual, *self._held_whole(dual), settings)
@@ -84,16 +84,15 @@ class Trainer(MethodChoice):
         machines = Machines.of(dual, self._with_normals(dual, solution) if self.is_linear else solution)
         if left := (~is_finished).nonzero()[0].tolist():
             resumed = replace(dual, start=solution.coefficients, start_scores=None)
-            finished = self._each(lambda k: self.train_alone(resumed, k, int(solution.steps[k])), left)
+            finished = self.each(lambda k: self.train_alone(resumed, k, int(solution.steps[k])), left)
             for k, machine in zip(left, finished, strict=True):
                 machines.scores[starts[k] : starts[k + 1]] = np.nan
                 machines.put(k, dual.movable(k), machine._replace(steps=solution.steps[k] + machine.steps))
         return machines
 
-    def _each(self, solve: Callable[[int], Machines], problems: Sequence[int]) -> list[Machines]:
+    def each(self, solve: Callable[[int], Machines], problems: Sequence[int]) -> list[Machines]:
         """Let a card's solves share launches. A CPU's threads are for whole stacks, or for the passes."""
-        team = self.settings.team
-        return team.batch(solve, problems) if team.has_card else list(map(solve, problems))
+        return list(self.settings.team.chain(lambda k, _: solve(k), problems))
 
     def train_alone(self, stack: Dual, problem: int = 0, spent: int = 0) -> Machines:
         """Solve one problem by the method that suits it, in the steps that have not been spent."""
@@ -150,7 +149,7 @@ class Trainer(MethodChoice):
         if self.is_linear:
             return SMALL * (self._X.shape[0] <= FEW_ROWS)
         wanted, cache_size = self.exact.most_held, self.settings.cache_size
-        if cache_size is None or self.settings.team.has_card:
+        if cache_size is None or isinstance(self.exact, ResidentGram):
             return wanted
         # The held rows take an eighth of the cache at most, even in float64.
         return min(wanted, max(SMALL, math.isqrt(int(cache_size * 2**20) // 64)))

@@ -9,7 +9,7 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
@@ -125,6 +125,12 @@ class Team:
     def batch(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run whole solves side by side, in the way that suits the device: here, by `map`."""
         return self.map(task, items)
+
+    def chain(self, task: Callable[[Item, Result | None], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Run solves in turn, each given the last one's result. A GPU runs them at once, and gives none."""
+        last = None
+        for item in items:
+            yield (last := task(item, last))
 
     def checkpoint(self) -> None:
         """End the calling task if its result is no longer wanted."""

@@ -1,6 +1,6 @@
 """The GPU of one call: its memory, and the way there and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,10 @@ class Card(Team):
     def batch(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run the solves in lockstep, so that they share their launches."""
         return in_lockstep(task, items) if len(items) > 1 else [task(item) for item in items]
+
+    def chain(self, task: Callable[[Item, Result | None], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Run the solves in lockstep, since idle multiprocessors save more than a good start."""
+        return iter(self.batch(lambda item: task(item, None), items))
 
     def upload(self, array: NDArray[Any] | Tensor) -> Tensor:
         """Return a C-ordered copy on the card, without waiting for it. A tensor is there already."""
