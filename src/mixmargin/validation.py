@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from mixmargin.arrays import Floats, Matrix, MatrixLike
 from mixmargin.backends import Parts, in_parts, is_clean_csr, open_device, require_gpu_extra
-from mixmargin.backends.kinds import is_cupy, is_dask, is_large_file, is_on_card, is_tensor
-from mixmargin.backends.tables import in_memory
+from mixmargin.backends.kinds import in_memory, is_cupy, is_dask, is_large_file, is_on_card, is_tensor
 
 #: Up to this many cells, a mask of them all is no burden.
 _SMALL = 1 << 20

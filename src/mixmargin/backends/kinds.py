@@ -36,6 +36,11 @@ def is_dask(value: Any) -> bool:
     )
 
 
+def is_shared(value: Any) -> bool:
+    """Tell whether this is a table that each of a cluster's workers holds."""
+    return _is_a(value, "mixmargin.backends.dask.shared", "SharedTable")
+
+
 def is_large_file(value: Any) -> bool:
     """Tell whether this is a table of numbers mapped from a file, and too large to copy lightly."""
     return (
@@ -68,6 +73,15 @@ def to_host(value: Any) -> Any:
     if is_tensor(value):
         return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy(force=True)
     return value.get() if is_cupy(value) else value
+
+
+def in_memory(values: Any) -> Any:
+    """Return rows, labels, weights or predictions in host memory, wherever they lie."""
+    if is_dask(values):
+        from mixmargin.backends.dask.collections import gathered
+
+        return gathered(values)
+    return to_host(values)
 
 
 def like(X: Any, values: Any) -> Any:

@@ -1,13 +1,13 @@
-"""Tasks other than passes over rows, such as reading files, on Dask. The extra is imported on first use."""
+"""What Dask does besides passes over rows: reading files, sharing a table. It is imported on first use."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Matrix
 from mixmargin.backends.cpu.threads import usable_cores
-from mixmargin.backends.parts.base import Result
+from mixmargin.backends.parts.base import Parts, Result
 
 
 def on_dask(address: str | None, purpose: str) -> AbstractContextManager[None]:
@@ -35,6 +35,20 @@ def in_order(task: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Re
     from mixmargin.backends.dask import cluster
 
     return cluster.in_order(task, items)
+
+
+def require_room(X: Any, remedy: str) -> None:
+    """Refuse a Dask collection that is known to be too large for a kernel solver."""
+    from mixmargin.backends.dask import shared
+
+    shared.require_room(X, remedy)
+
+
+def whole_table(parts: Parts, remedy: str) -> Matrix:
+    """Return a Dask collection's rows as a table on each of a cluster's workers, or else in memory."""
+    from mixmargin.backends.dask import shared
+
+    return shared.whole_table(parts, remedy)
 
 
 def stacked(read: Callable[[int], Floats], count: int, shape: tuple[int, int]) -> Any:

@@ -13,17 +13,9 @@ from mixmargin.backends.cpu.svm.stored import StoredGram
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
 from mixmargin.backends.gram import Gram, Held, Lists, ResidentGram, Tables
-from mixmargin.backends.tables import (
-    centred_design,
-    entry_variance,
-    in_memory,
-    is_shared,
-    open_tables,
-    place_rows,
-    project,
-    require_room,
-    whole_table,
-)
+from mixmargin.backends.kinds import in_memory, is_shared
+from mixmargin.backends.scheduling import require_room, whole_table
+from mixmargin.backends.tables import centred_design, entry_variance, open_tables, place_rows, project
 from mixmargin.backends.variables import Assessment, Figure, Survey, Variables
 from mixmargin.memory import available_bytes
 

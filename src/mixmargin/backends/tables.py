@@ -1,8 +1,5 @@
 """The passes over an SVM's table of rows, each sent to the device of its team."""
 
-import sys
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -13,7 +10,7 @@ from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.design import Columns, Design
 from mixmargin.backends.devices import has_card
 from mixmargin.backends.gram import Tables
-from mixmargin.backends.kinds import is_dask, like, to_host
+from mixmargin.backends.kinds import like
 from mixmargin.backends.parts import design as parted
 from mixmargin.backends.parts.base import Parts
 
@@ -28,34 +25,6 @@ def place_rows(X: Matrix, team: Team) -> Matrix:
 
         return upload_rows(X, team)
     return X
-
-
-def in_memory(values: Any) -> Any:
-    """Return rows, labels, weights or predictions in host memory, wherever they lie."""
-    if is_dask(values):
-        from mixmargin.backends.dask.collections import gathered
-
-        return gathered(values)
-    return to_host(values)
-
-
-def require_room(X: Any, remedy: str) -> None:
-    """Refuse a Dask collection that is known to be too large for a kernel solver."""
-    from mixmargin.backends.dask import shared
-
-    shared.require_room(X, remedy)
-
-
-def whole_table(parts: Parts, remedy: str) -> Matrix:
-    """Return a Dask collection's rows as a table on each of a cluster's workers, or else in memory."""
-    from mixmargin.backends.dask import shared
-
-    return shared.whole_table(parts, remedy)
-
-
-def is_shared(X: Any) -> bool:
-    """Tell whether this is a table on a cluster's workers."""
-    return isinstance(X, getattr(sys.modules.get("mixmargin.backends.dask.shared"), "SharedTable", ()))
 
 
 def open_tables(Z: Matrix, team: Team, *, shift_linear: bool = False) -> Tables:
