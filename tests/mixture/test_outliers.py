@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -120,10 +119,31 @@ def test_a_column_that_is_seldom_used_makes_no_gross_outliers(amount):
     assert (model.held_out_scores_ < model.offset_).sum() <= 12
 
 
-def test_a_mixture_of_many_components_is_fitted_as_those_that_set_the_threshold():
-    X = np.random.default_rng(0).uniform(size=(400, 3))
-    model = MixtureOutlierDetector(0.005, n_components=12, covariance_types="tied", random_state=0).fit(X)
-    assert_allclose(model.mixture_.means_, clone(model.mixture_).fit(X).means_)
+def test_the_rate_holds_for_a_mixture_with_many_optima():
+    random = np.random.default_rng(0)
+    model = MixtureOutlierDetector(0.05, n_components=12, covariance_types="tied", random_state=0)
+    new = random.uniform(size=(20_000, 3))
+    rates = [(model.fit(random.uniform(size=(400, 3))).predict(new) == -1).mean() for _ in range(4)]
+    assert 0.033 < np.mean(rates) < 0.067  # Three standard deviations of 80 alarms.
+
+
+def test_a_long_tail_keeps_its_component_and_leaves_the_rate_to_all_directions():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 2))
+    X[:36] = [5, 0] + X[:36] * [3, 0.5]
+    model = MixtureOutlierDetector(n_components=2, covariance_types="full", random_state=0).fit(X)
+    assert model.mixture_.n_samples_seen_ == len(X)
+    assert_array_equal(model.predict([[0, 3.7], [-3.7, 0]]), -1)  # One normal row in 900 lies so far out.
+
+
+def test_a_few_strays_that_recur_count_towards_the_rate():
+    def draw(n_rows, seed):
+        X = np.random.default_rng(seed).normal(size=(n_rows, 2))
+        X[::40, 0] = 999
+        return X
+
+    # Beside the 2.5% of strays, 1.5% of 4000 rows have a standard deviation of 0.2%.
+    assert 0.034 < (one_gaussian(0.04).fit(draw(4000, 0)).predict(draw(40_000, 1)) == -1).mean() < 0.046
 
 
 def test_a_small_normal_group_does_not_raise_the_rate_of_false_alarms():

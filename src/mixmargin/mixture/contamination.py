@@ -24,6 +24,8 @@ from mixmargin.mixture.workspace import Workspace
 #: A stray lies this many times further below the median score than the next row. Even where that
 #: distance has no finite mean, this costs less than half a normal row on average.
 _STRAY_GAP = 4.0
+#: A rare group's nearest tenth lies this many times further below the median than rows that just pass.
+_GROUP_GAP, _NEAREST = 2.0, 0.1
 #: The mixture of the rest need only be rough.
 _CORE_GAIN, _CORE_STEPS = 1e-3, 10
 #: Far rows are scatter, not a group, if a column's variance is this many times that of any component.
@@ -39,7 +41,28 @@ def strays_among(scores: Floats, most: int) -> Booleans:
     return beyond_a_gap(1 + np.nanmedian(scores) - scores, most, _STRAY_GAP)
 
 
-def in_smallest_components(owners: Integers, most: float) -> Booleans:
+def in_rare_groups(mixture: GaussianMixture, rows: Floats, most: float, rate: float) -> Booleans:
+    """Tell which rows, `most` at most, belong to small components that stand apart from the others.
+
+    A small component that joins on to the others is their tail. Without it, its rows would use up the rate.
+    """
+    owners = mixture.predict(rows)
+    rare = _in_smallest_components(owners, most)
+    if rare.any():
+        scores = row_scores(only_components(mixture, np.unique(owners[~rare])), rows)
+        depths = np.median(scores) - scores
+        edge = np.quantile(depths[~rare], 1 - min(rate, _NEAREST))
+        for owner in np.unique(owners[rare]):
+            rare[owners == owner] = np.quantile(depths[owners == owner], _NEAREST) > _GROUP_GAP * edge
+    return rare
+
+
+def only_components(mixture: GaussianMixture, components: Integers) -> GaussianMixture:
+    """Return the mixture of some of the components, from which its `fit` starts."""
+    return mixture._sibling(mixture._mixture().as_moments().take(components), mixture.covariance_type)
+
+
+def _in_smallest_components(owners: Integers, most: float) -> Booleans:
     """Tell which rows belong to the smallest components that together hold at most `most` rows."""
     sizes = np.bincount(owners)
     order = np.argsort(sizes, kind="stable")
@@ -56,7 +79,7 @@ def with_every_column(rows: Floats, kept: Booleans) -> Floats:
 def gross_outliers(mixture: GaussianMixture, rows: Floats, most: int) -> Booleans:
     """Tell which of the rows that the mixture was fitted to, `most` at most, are gross outliers."""
     owners = mixture.predict(rows)
-    doubted = in_smallest_components(owners, most)
+    doubted = _in_smallest_components(owners, most)
     doubted[np.argsort(np.where(doubted, np.inf, row_scores(mixture, rows)))[:most]] = True
     core = _fit_core(mixture, rows, ~doubted, np.unique(owners[~doubted]))
     fitted = GaussianMixture.from_parameters(core.weights, core.means, core.covariances, _layout(core))

@@ -322,9 +322,16 @@ class GaussianMixture(BaseMixture):
             raise ValueError("the new mixture would have no column; leave it at least one")
         # Dropping columns breaks most of mclust's constraints, but keeps the shape of their covariances.
         kind = self.covariance_type if self.covariance_type in SKLEARN_NAMES else "full"
-        options = {"random_state": self.random_state, "device": self.device, "n_threads": self.n_threads}
-        covariances = layouts.to_public(moments.covariances, kind)
-        model = GaussianMixture.from_parameters(moments.counts, moments.means, covariances, kind, **options)
+        model = self._sibling(moments, kind)
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = self.feature_names_in_[columns]
         return model
+
+    def _sibling(self, moments: Moments, kind: str) -> "GaussianMixture":
+        """Return a mixture of other components, with this one's seed and device."""
+        options = {"random_state": self.random_state, "device": self.device, "n_threads": self.n_threads}
+        weights, covariances = (
+            moments.counts / moments.counts.sum(),
+            layouts.to_public(moments.covariances, kind),
+        )
+        return GaussianMixture.from_parameters(weights, moments.means, covariances, kind, **options)
