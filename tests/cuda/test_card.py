@@ -59,6 +59,12 @@ def test_a_bad_tensor_is_refused_with_the_cause(X, cause):
         check_rows(KMeans(device="cuda"), X, reset=True)
 
 
+def test_a_frame_of_distances_comes_from_rows_on_the_card(card):
+    X = np.array([[0.0], [3]])
+    model = KMeans(2, init=X, device="cuda").set_output(transform="pandas")
+    assert model.fit_transform(card.upload(X)).to_dict("list") == {"kmeans0": [0, 3], "kmeans1": [3, 0]}
+
+
 def test_results_take_the_kind_of_the_rows(card):
     values = card.upload(np.arange(3.0))
     assert isinstance(like(np.ones((3, 1)), values), np.ndarray)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -167,9 +168,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with open_device(self.device, self.n_threads) as team:
             return cluster_rows(X, None, team).nearest(centres)
 
-    @row_by_row
     def transform(self, X: MatrixLike) -> Floats:
         """Return the distance from each row to each centre, of shape (n, K)."""
+        distances, chosen = self._distances(X), getattr(self, "_sklearn_output_config", {})
+        # The data frame that `set_output` asks for can only lie on the host.
+        is_framed = chosen.get("transform", get_config()["transform_output"]) != "default"
+        return to_host(distances) if is_framed else distances
+
+    @row_by_row
+    def _distances(self, X: MatrixLike) -> Floats:
         X, centres = self._check_new_rows(X)
         require_memory(12 * X.shape[0] * len(centres), "The distances", "transform fewer rows at a time")
         squared = blank_beside(X, len(centres))
