@@ -4,7 +4,6 @@ The rows are written to the temporary folder first: 6.4 GB for the case "1000000
 """
 
 import pickle
-import resource
 import tempfile
 import time
 import tracemalloc
@@ -128,12 +127,14 @@ def _iterations(bench: Bench, client: Any, folder: Path, n_rows: int) -> None:
 
 
 def _peak_bytes() -> int:
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """Return this process's own peak. ``ru_maxrss`` would start at that of the one that launched it."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def _beyond_memory(bench: Bench, client: Any, folder: Path, n_rows: int) -> None:
     """Fit with the defaults, and check the means against the ones that the rows were drawn from."""
     rows, workers = _on_disk(client, folder, n_rows), set(client.nthreads())
+    Path("/proc/self/clear_refs").write_text("5")  # Forget the peak of the cases before.
     seconds, model = _timed(lambda: mm.GaussianMixture(K, random_state=0).fit(rows))
     misses = np.abs(model.means_[:, None] - CENTRES).max(axis=2).min(axis=0) * np.sqrt(n_rows / K)
     peaks = ", ".join(f"{peak / 1e9:.2f}" for peak in client.run(_peak_bytes).values())

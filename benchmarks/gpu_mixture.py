@@ -7,6 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,8 @@ from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 
 import mixmargin as mm
-from benchmarks.harness import OURS, Bench, close, peer
-
-torch = peer("torch")
+from benchmarks.gpu import Gpu, find_gpu, torch
+from benchmarks.harness import OURS, Bench, close
 
 STEPS, RUNS = 10, 3
 #: Apart, a row belongs to few components. Overlapping, every row counts towards every component's moments.
@@ -34,9 +34,9 @@ class Case(NamedTuple):
     K: int
     kind: str
 
-    def blobs(self, spread: float) -> Any:
+    def blobs(self, spread: float, device: Any) -> Any:
         """Return float32 rows on the card: unit noise about centres in a cube of side 20 times `spread`."""
-        options = {"device": "cuda", "generator": torch.Generator("cuda").manual_seed(0)}
+        options = {"device": device, "generator": torch.Generator(device).manual_seed(0)}
         centres = spread * (20 * torch.rand(self.K, self.d, **options) - 10)
         return centres[torch.randint(self.K, (self.n,), **options)] + torch.randn(self.n, self.d, **options)
 
@@ -51,48 +51,46 @@ CASES = [
 
 def run(bench: Bench) -> None:
     """Time ten steps from K random rows, as whole calls of ``fit``."""
-    if torch is None or not torch.cuda.is_available():
-        print("\nThe gpu_mixture suite needs a GPU, and is skipped.")
+    if not (gpu := find_gpu("gpu_mixture")):
         return
-    print(f"\n{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.")
     warnings.simplefilter("ignore", ConvergenceWarning)
     os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn asks for it, though its mixture calls no SciPy.
     for layout, spread in LAYOUTS.items():
-        _compare_em(bench, layout, spread)
-        _compare_lloyd(bench, layout, spread)
+        _compare_em(bench, gpu, layout, spread)
+        _compare_lloyd(bench, gpu, layout, spread)
 
 
-def _compare_em(bench: Bench, layout: str, spread: float) -> None:
+def _compare_em(bench: Bench, gpu: Gpu, layout: str, spread: float) -> None:
     title, against = f"Ten EM steps on a GPU, blobs {layout}", "scikit-learn on PyTorch"
     with bench.table(title, against=[against], answer="log-likelihood", check=close(1e-9)) as table:
         for case in CASES:
             if not bench.wants(name := f"em {layout} {case.n}x{case.d} k{case.K} {case.kind}"):
                 continue
-            rows = case.blobs(spread)
+            rows = case.blobs(spread, gpu.device)
             reference = _our_em(case, rows.cpu().numpy(), "cpu")().lower_bound_
             # Densities, and the moments of one component for each row or of all.
             per_pair = case.d * (case.d + 3) / 2 if case.kind == "full" else 2 * case.d
             work = case.n * per_pair * (case.K + (1 if layout == "apart" else case.K))
             for X in rows.double(), rows:
-                ours, fitted = _time(_our_em(case, X, "cuda"), RUNS)
+                ours, fitted = _time(gpu, _our_em(case, X, "cuda"), RUNS)
                 _their_em(case, X, 1)()
-                seconds = {OURS: ours, against: _time(_their_em(case, X, STEPS), 1)[0]}
+                seconds = {OURS: ours, against: _time(gpu, _their_em(case, X, STEPS), 1)[0]}
                 seconds["reading"] = STEPS * X.nbytes / BANDWIDTH
                 seconds["arithmetic"] = STEPS * work / MULTIPLY_ADDS
                 table.record(_label(name, X), seconds, fitted.lower_bound_, reference)
 
 
-def _compare_lloyd(bench: Bench, layout: str, spread: float) -> None:
+def _compare_lloyd(bench: Bench, gpu: Gpu, layout: str, spread: float) -> None:
     title = f"Ten of Lloyd's steps on a GPU, blobs {layout}"
     with bench.table(title, against=["PyTorch"], answer="distortion", check=close(1e-9)) as table:
         for case in CASES:
             if not bench.wants(name := f"lloyd {layout} {case.n}x{case.d} k{case.K}"):
                 continue
-            rows = case.blobs(spread)
+            rows = case.blobs(spread, gpu.device)
             for X in rows.double(), rows:
                 reference = _our_lloyd(case, X.cpu().numpy(), "cpu")().inertia_
-                ours, fitted = _time(_our_lloyd(case, X, "cuda"), RUNS)
-                theirs = _time(lambda X=X, K=case.K, steps=fitted.n_iter_: _plain_lloyd(X, K, steps), 2)[0]
+                ours, fitted = _time(gpu, _our_lloyd(case, X, "cuda"), RUNS)
+                theirs = _time(gpu, partial(_plain_lloyd, X, case.K, fitted.n_iter_), 2)[0]
                 seconds = {
                     OURS: ours,
                     "PyTorch": theirs,
@@ -105,14 +103,14 @@ def _label(name: str, X: Any) -> str:
     return f"{name.split(maxsplit=2)[2]}, float{8 * X.itemsize}"
 
 
-def _time(job: Callable[[], Any], runs: int) -> tuple[float, Any]:
+def _time(gpu: Gpu, job: Callable[[], Any], runs: int) -> tuple[float, Any]:
     """Return the best time of a job, with the card idle before and after, and its result."""
     times = []
     for _ in range(runs):
-        torch.cuda.synchronize()
+        gpu.wait()
         start = time.perf_counter()
         result = job()
-        torch.cuda.synchronize()
+        gpu.wait()
         times.append(time.perf_counter() - start)
     return min(times), result
 

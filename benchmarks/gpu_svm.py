@@ -4,13 +4,15 @@ ThunderSVM has to be built from source, so its times are recorded ones: its head
 on one H100 80GB in January 2027. The ratios mean something only on that card.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import mixmargin as mm
 from benchmarks.datasets import Dataset, standardised
-from benchmarks.harness import OURS, Bench, at_most, close, peer, time_job
+from benchmarks.gpu import find_gpu
+from benchmarks.harness import OURS, Bench, at_most, close, time_job
 from benchmarks.svc import PREDICTED_ROWS, Case, as_given, halved_alphabet, scaled
 
 THUNDER, ON_CPU, FLOOR = "ThunderSVM, recorded", "mixmargin, CPU", "floor"
@@ -73,13 +75,11 @@ def predict_floor(model: Any, X: Any) -> float:
 
 def run(bench: Bench) -> None:
     """Time the fits, then the predictions."""
-    torch = peer("torch")
-    if torch is None or not torch.cuda.is_available():
-        print("\nThe SVMs on a GPU were skipped: there is no GPU, or no PyTorch.")
+    if not find_gpu("gpu_svm"):
         return
-    card, fitted = torch.cuda.get_device_name(), {}
+    fitted = {}
     with bench.table(
-        f"RBF fit on {card}", against=[THUNDER], answer="Dual objective", check=close(1e-5)
+        "RBF fit on a GPU", against=[THUNDER], answer="Dual objective", check=close(1e-5)
     ) as table:
         for name, (case, seconds, _) in CASES.items():
             if bench.wants(name, needs=case.dataset):
@@ -88,19 +88,19 @@ def run(bench: Bench) -> None:
                     mm.SVC(C=case.C, gamma=case.gamma, device=device) for device in ("cuda", "cpu")
                 )
                 times = {
-                    OURS: time_job(lambda: ours.fit(X, y), min_runs=3).seconds,  # noqa: B023
+                    OURS: time_job(partial(ours.fit, X, y), min_runs=3).seconds,
                     THUNDER: seconds,
-                    ON_CPU: time_job(lambda: hosts.fit(X, y)).seconds,  # noqa: B023
+                    ON_CPU: time_job(partial(hosts.fit, X, y)).seconds,
                     FLOOR: fit_floor(ours, X, y),
                 }
                 table.record(name, times, total_dual(ours), total_dual(hosts))
                 fitted[name] = ours, X[:PREDICTED_ROWS].copy()
 
-    title, answer = f"{PREDICTED_ROWS:,} predictions on {card}", "Largest difference from the CPU's values"
+    title, answer = f"{PREDICTED_ROWS:,} predictions on a GPU", "Largest difference from the CPU's values"
     with bench.table(title, against=[THUNDER], answer=answer, check=at_most(0)) as table:
         for name, (model, X) in fitted.items():
             model.set_params(decision_function_shape="ovo")
-            timing, values = time_job(lambda: model.predict(X), min_runs=3), model.decision_function(X)  # noqa: B023
+            timing, values = time_job(partial(model.predict, X), min_runs=3), model.decision_function(X)
             times = {OURS: timing.seconds, THUNDER: CASES[name].predict, FLOOR: predict_floor(model, X)}
             difference = np.abs(values - model.set_params(device="cpu").decision_function(X)).max()
             table.record(name, times, float(difference), 1e-8)

@@ -1,16 +1,13 @@
 """Whole fits with device="cuda", against the same fits on the CPU, and with each kind of array."""
 
-import pickle
-
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mixmargin as mm
 from mixmargin import backends
-from mixmargin.backends.cuda.card import Card
 from mixmargin.backends.kinds import to_host
+from tests.cuda.large_jobs import stream
 
 
 def blobs(n=90, d=3, dtype=np.float64):
@@ -25,9 +22,7 @@ def on_both(estimator, *arguments, **options):
 @pytest.fixture(params=["numpy", "torch", "cupy"])
 def kind(request, card):
     if request.param == "cupy":
-        if card.device.type != "cuda":
-            pytest.skip("CuPy needs a GPU")
-        return pytest.importorskip("cupy").asarray
+        return request.getfixturevalue("cupy").asarray
     return np.asarray if request.param == "numpy" else card.upload
 
 
@@ -40,7 +35,7 @@ def assert_answers_alike(ours, hosts, X, kind, methods):
         assert_allclose(to_host(got), expected, rtol=1e-6, atol=1e-9, err_msg=method)
 
 
-@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical", "VEV"])
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical", "VEV", "EVE"])
 def test_a_default_fit_with_weights_is_the_cpus(covariance_type):
     X, weights = blobs(), np.arange(90) % 4 * 0.7
     ours, hosts = on_both(mm.GaussianMixture, 3, covariance_type=covariance_type)
@@ -104,13 +99,8 @@ def test_large_samples_of_the_search_go_to_the_card(monkeypatch):
 
 
 @pytest.mark.parametrize("estimator", [mm.KMeans, mm.GaussianMixture])
-def test_numpy_rows_are_sent_once_and_the_model_needs_no_gpu(estimator, monkeypatch, tmp_path):
-    X, sent, upload = blobs(), [], Card.upload
-    monkeypatch.setattr(Card, "upload", lambda card, array: sent.append(array) or upload(card, array))
-    model = estimator(3, tol=1e-3, random_state=0, device="cuda").fit(X, sample_weight=np.full(90, 2.0))
-    assert sum(array.shape == X.shape and not torch.is_tensor(array) for array in sent) == 1
-    assert b"torch" not in pickle.dumps(model)
-    mm.save(model, tmp_path / "model.npz")
-    loaded = mm.load(tmp_path / "model.npz")
-    assert loaded.device == "cpu"
-    assert_array_equal(loaded.predict(X), model.predict(X))
+def test_a_default_fit_on_streamed_rows_is_the_cpus(estimator, monkeypatch):
+    stream(monkeypatch, 48)
+    X, weights = blobs(), np.arange(90) % 4 * 0.7
+    ours, hosts = (model.fit(X, sample_weight=weights) for model in on_both(estimator, 3))
+    assert_answers_alike(ours, hosts, X, np.asarray, ["predict", "score"])

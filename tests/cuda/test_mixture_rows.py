@@ -109,6 +109,14 @@ def test_a_crowded_card_gets_smaller_blocks_and_then_streams(card, monkeypatch, 
     assert_array_equal(torch.cat(parts).cpu(), X)
 
 
+def test_no_tile_grows_with_the_rows(open_rows, monkeypatch):
+    monkeypatch.setattr(step, "TILE_CELLS", 512)
+    cells, blank_tile = [], shares.blank_tile
+    monkeypatch.setattr(shares, "blank_tile", lambda X, K: cells.append(len(X) * K) or blank_tile(X, K))
+    check_every_pass(open_rows, 0, 600, 2, 2, False, True, 0)
+    assert 0 < max(cells) <= 512
+
+
 def test_relabelled_weighs_the_rows_between_two_borders(open_rows):
     before, after = (Gaussians(np.zeros(2), np.array([[0.0], [top]]), np.ones((2, 1))) for top in (5, 11))
     assert open_rows(np.arange(9.0)[:, None], np.arange(9.0)).relabelled(before, after) == 3 + 4 + 5

@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 
 import mixmargin as mm
 from mixmargin.backends.cuda.card import Card
-from mixmargin.backends.cuda.svm import rounds
+from mixmargin.backends.cuda.svm import grams, rounds
 from mixmargin.backends.cuda.svm.grams import CardGram
 from mixmargin.backends.kinds import to_host
 from mixmargin.kernels import RBF, Linear
@@ -69,6 +69,19 @@ def test_each_machine_has_the_hosts_optimum_and_its_own_proof(model, batches, al
     assert_allclose(ours.certificate_.dual, hosts.certificate_.dual, rtol=1e-4)
     assert_allclose(values(ours, X), values(hosts, X), atol=5e-3)
     assert_allclose(values(ours, X), values(ours.set_params(device="cpu"), X), atol=1e-10)
+
+
+def test_shrinking_leaves_the_card_fewer_variables_and_the_same_optimum(alone, monkeypatch):
+    monkeypatch.setattr(grams, "_SHRINKING_WORK", 2e4)  # From 250 of these rows on.
+    sizes, descend = [], CardGram.descend
+    monkeypatch.setattr(
+        CardGram, "descend", lambda gram, rows, *more: sizes.append(len(rows)) or descend(gram, rows, *more)
+    )
+    X, y = blobs(520)
+    ours, hosts = (mm.SVC(gamma=0.02, device=device).fit(X, y) for device in ("cuda", "cpu"))
+    assert 0 < max(sizes) < len(X) / 2
+    assert ours.certificate_.converged
+    assert_allclose(ours.certificate_.dual, hosts.certificate_.dual, rtol=1e-5)
 
 
 def test_pairs_share_a_launch_and_the_model_opens_without_a_card(batches, tmp_path):

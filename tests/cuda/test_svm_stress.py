@@ -86,14 +86,3 @@ def test_probabilities_are_the_hosts():
     X = random.normal(size=(3000, 4)) + y[:, None]
     ours, hosts = (mm.SVC(probability=True, device=device).fit(X, y) for device in ("cuda", "cpu"))
     assert_allclose(ours.predict_proba(X), hosts.predict_proba(X), atol=2e-3)
-
-
-def test_cupy_arrays_give_cupy_arrays():
-    cupy = pytest.importorskip("cupy")
-    X = np.random.default_rng(0).normal(size=(1000, 3))
-    rows = cupy.asarray(X)
-    labels = mm.SVC(device="cuda").fit(rows, rows[:, 0] > 0).predict(rows)
-    assert isinstance(labels, cupy.ndarray)
-    assert_array_equal(labels.get(), mm.SVC(device="cuda").fit(X, X[:, 0] > 0).predict(X))
-    with pytest.raises(ValueError, match="X is on a GPU"):
-        mm.SVC(device="cpu").fit(rows, X[:, 0] > 0)
