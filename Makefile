@@ -17,15 +17,14 @@ test-gpu: $(READY)
 	$(BIN)/pytest -q -n 2 tests/cuda
 
 # The floors in pyproject.toml, and the latest releases: make test-newest PYTHON=python3.13
-# Old libraries use what their own, newer dependencies deprecate, and know only the Polars of their day.
+# Old libraries use what their own, newer dependencies deprecate.
 test-oldest: RESOLUTION := lowest-direct
-test-oldest: POLARS := "polars<2"
 test-oldest: LENIENCY := -W ignore::DeprecationWarning
 test-newest: RESOLUTION := highest
 test-oldest test-newest: test-%: $(READY)
 	$(BIN)/uv venv -q --clear --python $(PYTHON) build/$*
 	$(BIN)/uv pip install -q --python build/$* --resolution $(RESOLUTION) -e ".[dask]"
-	$(BIN)/uv pip install -q --python build/$* --group test $(POLARS)
+	$(BIN)/uv pip install -q --python build/$* --group test
 	NUMBA_CACHE_DIR=$(CURDIR)/build/$*/compiled build/$*/bin/pytest -q -n 2 $(LENIENCY)
 
 # Installs a wheel, or SOURCE=git+file:///a/clone, outside the checkout, and runs the demo there.

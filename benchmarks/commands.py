@@ -1,5 +1,6 @@
 """Whole commands, from the start of the process to the written file, against scripts on scikit-learn."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_sample_image, make_blobs, make_classification
 
+import mixmargin
 from benchmarks.harness import OURS, Bench, at_least, at_most, close, time_job
 from mixmargin.io import read_batches, read_table, write_table
 
@@ -85,6 +87,8 @@ class Folder:
 
 def run(bench: Bench) -> None:
     """Time each command on generated files."""
+    # pip does this for the peers, but not for an editable install.
+    compileall.compile_dir(Path(mixmargin.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as path:
         folder = Folder(path)
         if bench.wants("help"):

@@ -17,9 +17,11 @@ smartquotes = False  # It would turn an option's two hyphens into a dash.
 
 default_role = "py:obj"
 autodoc_default_options = {"members": True, "inherited-members": "tuple,str,BaseException"}
+autodoc_preserve_defaults = True
 autodoc_typehints = "none"
 napoleon_google_docstring = False
 napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = False  # It would repeat the text of "degree, gamma, coef0" for each of them.
 napoleon_use_rtype = False
 add_module_names = True
 toc_object_entries_show_parents = "hide"

@@ -102,3 +102,8 @@ def test_a_wide_table_of_too_many_rows_is_refused_and_not_cut_short(run):
     pd.DataFrame(np.arange(40 * 600).reshape(40, 600)).add_prefix("x").to_parquet("t.parquet")
     status, _, err = run("kmeans t.parquet --columns x0 -k 2")
     assert (status, "more than 30 rows" in err) == (1, True)
+
+
+def test_a_formula_may_be_pasted_from_a_book(run):
+    formula = "(1 + x\N{DOT OPERATOR}z)² \N{MINUS SIGN} ‖x \N{MINUS SIGN} z‖²"
+    assert json.loads(run(f"kernel --kernel '{formula}' -x 1,2 -z 3,1 --json")[1])["value"] == 36 - 5

@@ -60,4 +60,4 @@ class Summary:
     sections: Sequence[Section]
     facts: dict[str, Any]
     cautions: Sequence[str] = ()
-    pictures: Callable[[], Sequence[Picture]] = field(default=tuple, repr=False)
+    pictures: Callable[[], Sequence[Picture]] = field(default_factory=lambda: tuple, repr=False)
