@@ -1,5 +1,6 @@
 """The one way in which this package calls Numba."""
 
+import gc
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
@@ -30,6 +32,19 @@ class _Cache(FunctionCache):
             return self._load_overload(signature, context)
 
 
+class _Compiler(Compiler):
+    """Numba's compiler, with the garbage collector paused: its rounds are an eighth of the time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        was_enabled = gc.isenabled()  # Numba's lock keeps other threads out of here.
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 def compiled(function: Function, modules: Sequence[str] = ()) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk if possible."""
     # The name picks the cache file, so changed code can meet neither stale machine code nor a stale
@@ -38,7 +53,7 @@ def compiled(function: Function, modules: Sequence[str] = ()) -> Function:
     sources = [own, *(own.with_stem(module) for module in modules)]
     code = b"".join([__version__.encode(), *(path.read_bytes() for path in sources)])
     function.__qualname__ += f"_{zlib.crc32(code, _SHARED_CODE):08x}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable.
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -53,7 +68,8 @@ def inlined(function: Function) -> Function:
     """Compile a helper into the compiled functions that call it. It may take and return vectors.
 
     One that uses none stays a function that Python can call too. A helper cannot allocate, and so needs no
-    atomic counts of references to its arrays, which slow a loop.
+    atomic counts of references to its arrays, which slow a loop. For want of those counts it must never
+    return an array, not even a view: the array would be freed twice.
     """
     register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
     return function
