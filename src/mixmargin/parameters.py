@@ -10,7 +10,7 @@ import numpy as np
 
 def check_integer(name: str, value: Any, *, at_least: int) -> int:
     """Return a parameter that must be a whole number."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < at_least:
         raise ValueError(f"{name} must be an integer >= {at_least}, got {value!r}")
     return int(value)
 
@@ -26,7 +26,7 @@ def check_real(
     allow_infinity: bool = False,
 ) -> float:
     """Return a parameter that must be a number within the given limits."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = float(value) if isinstance(value, (float, Real)) and not isinstance(value, bool) else math.nan
     if (
         (math.isfinite(number) or (allow_infinity and number == math.inf))
         and (above is None or number > above)

@@ -47,6 +47,8 @@ def check_rows(
         return _check_card_rows(estimator, X, reset, allow_nan, min_rows)
     if is_on_card(X):
         raise ValueError("X is on a GPU; pass device='cuda', or copy X to host memory first")
+    if type(X).__module__ == "polars.dataframe.frame":
+        X = X.to_arrow()  # Before 1.9, scikit-learn sees the column names of Arrow, but not of Polars 2.
     with np.errstate(invalid="ignore"):  # The search for infinities adds them up, of either sign.
         rows = validate_data(
             estimator,
@@ -139,6 +141,15 @@ def _has_the_shape(estimator: BaseEstimator, X: Matrix, reset: bool, min_rows: i
     )
 
 
+def check_numbers(values: ArrayLike, name: str) -> Floats:
+    """Return finite numbers, such as targets or weights, as a C-ordered float64 array."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf" and len(values):
+        numbers = np.ascontiguousarray(values, np.float64)
+        if np.isfinite(numbers).all():
+            return numbers
+    return check_array(values, ensure_2d=False, dtype=np.float64, order="C", input_name=name)
+
+
 def check_weights_of(rows: Matrix, sample_weight: ArrayLike | None) -> Floats | None:
     """Return the checked weights of checked rows. Those of Dask rows may stay a Dask array."""
     if not (is_dask(sample_weight) and isinstance(rows, Parts) and is_dask(rows.source)):
@@ -164,9 +175,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        in_memory(sample_weight), ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
-    )
+    weights = check_numbers(in_memory(sample_weight), "sample_weight")
     _require_one_each(weights.shape, n_rows)
     if weights.min() < 0:
         row = int(weights.argmin())

@@ -197,7 +197,7 @@ class BaseSVM(SVMOptions):
                 "does that; use a finite C or a larger epsilon"
             ) from None
         coefficients = machine.coefficients.reshape(-1, per_example).sum(axis=1)
-        used = np.flatnonzero(coefficients)
+        used = coefficients.nonzero()[0]
         support, values, _ = Shares(examples, data.weights).split(used, coefficients[used], penalty)
         order = support.argsort()
         self._publish(data, support[order], values[None, order], machine, trainer.claim)

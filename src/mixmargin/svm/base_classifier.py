@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from mixmargin.arrays import Floats, Integers, MatrixLike, dense
+from mixmargin.arrays import Floats, Integers, MatrixLike, dense, distinct_values
 from mixmargin.backends.kinds import to_host
 from mixmargin.backends.svm import in_memory, spans
 from mixmargin.parameters import check_choice, check_flag, check_real, check_seed
@@ -24,7 +24,7 @@ from mixmargin.svm import one_vs_one
 from mixmargin.svm.base import BaseSVM, TrainingSet
 from mixmargin.svm.examples import Examples
 from mixmargin.svm.margins import MarginReport, margin_status
-from mixmargin.svm.one_vs_one import Pair, pairs_of
+from mixmargin.svm.one_vs_one import Pairs, pairs_of
 from mixmargin.svm.pair_training import Labelled, PairFits, PairTraining, Penalty, run_tasks
 from mixmargin.svm.probability import N_FOLDS, couple
 from mixmargin.svm.spreading import on_workers
@@ -117,7 +117,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         ):
             raise ValueError("margin_report needs the X and y that were passed to fit, in the same order")
 
-        positive, negative = np.array(pairs_of(n_classes)).T
+        positive, negative = pairs_of(n_classes).T
         signs = 1.0 * (labels[:, None] == positive) - (labels[:, None] == negative)
         contested = (signs != 0) & (np.minimum(self.n_support_[positive], self.n_support_[negative]) > 0)
         proofs = self.certificate_.pairs or (self.certificate_,)
@@ -161,7 +161,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if not (is_whole or labels.dtype.kind in "biuU"):
             assert_all_finite(labels, input_name="y")
             check_classification_targets(labels)
-        self.classes_ = np.unique(labels)
+        self.classes_ = distinct_values(labels)
         if len(self.classes_) < 2:
             raise ValueError(
                 f"y has only one class, {self.classes_.tolist()[0]!r}; a classifier needs two or more"
@@ -171,7 +171,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
                 f"y has {len(self.classes_):,} classes and the limit is {MAX_CLASSES:,}, as every pair of "
                 "classes needs a machine; for a numeric target use SVR"
             )
-        return np.searchsorted(self.classes_, labels)
+        return self.classes_.searchsorted(labels)
 
     @property
     def _merges_repeats(self) -> bool:
@@ -219,7 +219,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._publish_pairs(data, pairs, PairFits.joined(fits), claim)
 
     def _fit_share(
-        self, data: TrainingSet, runs: Sequence[list[Pair]], previous: Self | None
+        self, data: TrainingSet, runs: Sequence[Pairs], previous: Self | None
     ) -> list[tuple[PairFits, Any]]:
         with self._open(data) as (trainer, examples):
             fits = [self._fit_pairs(trainer, examples, data, previous, pairs) for pairs in runs]
@@ -231,11 +231,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         examples: Examples,
         data: TrainingSet,
         previous: Self | None,
-        pairs: list[Pair],
+        pairs: Pairs,
     ) -> PairFits:
         labelled = self._label(examples, data)
         training = self._pair_training(labelled)
-        if len(pairs) > 1:
+        if len(pairs) > 1 and self.verbose:
             trainer.settings = replace(trainer.settings, watch=lambda _: None)
         earlier = None
         if previous is not None and np.array_equal(previous.classes_, self.classes_):
@@ -245,11 +245,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             guess = None if earlier is None else one_vs_one.terms_of(pairs[part.start], *earlier)
             return training.fit(trainer, pairs[part], guess)
 
-        sizes, n_solves = [labelled.size_of(pair) for pair in pairs], 1 + N_FOLDS * self.probability
+        sizes, n_solves = labelled.sizes_of(pairs).tolist(), 1 + N_FOLDS * self.probability
         stacks = trainer.stacks_of(sizes, n_solves) if earlier is None else spans(len(pairs), 1)
         return PairFits.joined(run_tasks(trainer, fit_stack, stacks, max(sizes), n_solves))
 
-    def _publish_pairs(self, data: TrainingSet, pairs: list[Pair], fits: PairFits, claim: str) -> None:
+    def _publish_pairs(self, data: TrainingSet, pairs: Pairs, fits: PairFits, claim: str) -> None:
         n_classes, machines = len(self.classes_), fits.machines
         terms = one_vs_one.lay_out(data.y, pairs, fits.rows, fits.coefficients, fits.counts)
         self._publish(data, *terms, machines, claim)

@@ -141,5 +141,9 @@ def certificate_of(proofs: Proofs, claim: str) -> Certificate:
     ]
     if len(each) == 1:
         return each[0]
-    worst = max(each, key=lambda one: (not one.converged, one.relative_gap, one.kkt_violation))
+    worst = each[
+        np.lexsort(
+            (-np.arange(len(each)), proofs["kkt_violation"], proofs["relative_gap"], ~proofs["converged"])
+        )[-1]
+    ]
     return replace(worst, pairs=tuple(each))

@@ -35,7 +35,7 @@ class Examples:
     @classmethod
     def as_given(cls, X: Matrix, y: Floats | Integers, weights: Floats) -> "Examples":
         """Take each row that has weight as an example, and leave X as it is."""
-        rows = np.flatnonzero(weights)
+        rows = weights.nonzero()[0]
         owners = np.full(len(y), len(rows))
         owners[rows] = np.arange(len(rows))
         return cls(X, rows, y[rows], owners, rows)

@@ -85,8 +85,11 @@ def one_class(rows: Integers, weights: Floats, nu: float, kernel_size: float) ->
 
     Its scores are sums of weighted kernel values, of which `kernel_size` is a typical one.
     """
-    zeros, start = np.zeros(len(rows)), pour(nu * weights.sum(), weights)
-    unit = _unit(kernel_size * float(weights.mean()) or 1.0, kernel_size * nu * float(weights.sum()))
+    zeros, total = np.zeros(len(rows)), float(weights.sum())
+    start, unit = (
+        pour(nu * total, weights),
+        _unit(kernel_size * total / len(rows) or 1.0, kernel_size * nu * total),
+    )
     return Dual(rows, zeros, zeros, weights, _one_group(rows), start, unit, is_balanced=False)
 
 
@@ -106,12 +109,7 @@ def _one_group(rows: Integers) -> Integers:
 
 def _both_edges(rows: Integers, y: Floats) -> tuple[Integers, Floats, Floats, float, float]:
     """Return the variables' rows, signs and centred targets, the tolerance's unit, and the centre."""
-    shift = float(np.median(y))
-    spread = float(np.abs(y - shift).mean()) or 1.0
-    return (
-        rows.repeat(2),
-        np.tile([1.0, -1.0], len(rows)),
-        (y - shift).repeat(2),
-        _unit(spread, spread),
-        shift,
-    )
+    shift = float(np.sort(y)[len(y) // 2])
+    spread, signs = float(np.abs(y - shift).sum()) / len(y) or 1.0, np.ones(2 * len(y))
+    signs[1::2] = -1
+    return rows.repeat(2), signs, (y - shift).repeat(2), _unit(spread, spread), shift

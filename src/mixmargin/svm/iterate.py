@@ -9,7 +9,7 @@ The dual may be a stack, so figures have an entry per problem.
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends import svm as passes
 from mixmargin.backends.svm import Assessment, Gram, Lists, Variables
 from mixmargin.svm.certificate import assess_each
@@ -46,9 +46,8 @@ class Iterate:
         """Compute scores afresh: all, or those at some rising positions."""
         scores, coefficients = self.variables[:2]
         support, chosen = coefficients.nonzero()[0], np.arange(len(scores)) if chosen is None else chosen
-        rows = self._dual.rows[chosen]
-        is_new = np.concatenate([[True], rows[1:] != rows[:-1]])  # A row with two variables is taken once.
-        is_new[chosen.searchsorted(self._firsts).clip(max=len(rows) - 1)] = True
+        is_new = run_starts(self._dual.rows[chosen])  # A row with two variables is taken once.
+        is_new[np.minimum(chosen.searchsorted(self._firsts), len(chosen) - 1)] = True
         values = gram.multiply_each(
             self._lists.at(chosen[is_new]), self._lists.at(support), coefficients[support]
         )

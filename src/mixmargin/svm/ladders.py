@@ -31,20 +31,15 @@ class Ladders:
     def __init__(
         self, trainer: Trainer, data: Labelled, weights: Floats, tested: Sequence[Integers], penalties: Floats
     ) -> None:
-        self.trainer, self._data, self._weights, self.tested, self._penalties = (
-            trainer,
-            data,
-            weights,
-            tested,
-            penalties,
-        )
+        self.trainer, self._data, self._weights = trainer, data, weights
+        self.tested, self._penalties = tested, penalties
         trainer.n_trained = int(np.count_nonzero(weights, axis=1).max())
         self._pairs = pairs = one_vs_one.pairs_of(len(data.sizes))
-        contested = np.flatnonzero([data.is_contested(pair) for pair in pairs])
-        sizes = [data.size_of(pairs[k]) for k in contested]
+        contested = np.flatnonzero(data.is_contested(pairs))
+        sizes = data.sizes_of(pairs[contested]).tolist()
         self.stacks = [contested[part] for part in trainer.stacks_of(sizes, len(weights))]
         self.most_rows, self.n_solves = max(sizes), len(weights) * len(penalties)
-        self._intercepts = np.tile([data.walkover(pair) for pair in pairs], (len(weights), len(penalties), 1))
+        self._intercepts = np.tile(data.walkovers(pairs), (len(weights), len(penalties), 1))
         if trainer.is_linear:
             self._projections = [np.zeros((len(penalties), len(rows), len(pairs))) for rows in tested]
         else:
@@ -53,13 +48,10 @@ class Ladders:
 
     def train(self, stack: Integers) -> None:
         """Solve some of the pairs."""
-        began, examples, pairs = time.perf_counter(), self._data.examples, [self._pairs[k] for k in stack]
+        began, examples, pairs = time.perf_counter(), self._data.examples, self._pairs[stack]
         chosen, signs, sizes = self._data.of(pairs)
-        folded, n_folds, n_unproved = (
-            Folded(examples.rows[chosen], signs, sizes, self._weights[:, chosen]),
-            len(self._weights),
-            0,
-        )
+        folded = Folded(examples.rows[chosen], signs, sizes, self._weights[:, chosen])
+        n_folds, n_unproved = len(self._weights), 0
         rivals = one_vs_one.rival_rows(examples.targets[chosen], pairs, sizes)
         for rung, machines in enumerate(climb(self.trainer, folded, self._penalties)):
             n_unproved += int(np.count_nonzero(~machines.proofs["converged"]))

@@ -92,7 +92,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _pose(self, trainer: Trainer, examples: Examples, weights: Floats) -> tuple[Dual, float]:
         nu = check_real("nu", self.nu, above=0, at_most=1)
         # The squared error scales follow the kernel's diagonal, closely enough to set a tolerance by.
-        kernel_size = float(np.mean(trainer.exact.scales[examples.rows] ** 2))
+        scales = trainer.exact.scales[examples.rows]
+        kernel_size = float(scales @ scales) / len(scales)
         return formulations.one_class(examples.rows, weights, nu, kernel_size), 1.0
 
     def _solve(self, trainer: Trainer, dual: Dual) -> Machines:

@@ -7,9 +7,8 @@ the sign, so that a positive value favours the second.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,26 +18,22 @@ from mixmargin.arrays import Floats, Integers
 Weigh: TypeAlias = Callable[[slice, Floats], Floats]
 
 
-class Pair(NamedTuple):
-    """The classes that a machine's positive and negative values favour."""
-
-    positive: int
-    negative: int
+#: A row for each machine: the classes that its positive and its negative values favour.
+Pairs: TypeAlias = Integers
 
 
-def pairs_of(n_classes: int) -> list[Pair]:
+def pairs_of(n_classes: int) -> Pairs:
     """Return the machines' classes, in order."""
-    return [Pair(1, 0)] if n_classes == 2 else [Pair(*pair) for pair in combinations(range(n_classes), 2)]
+    classes = np.arange(n_classes)
+    return np.array([[1, 0]]) if n_classes == 2 else np.array((classes[:, None] < classes).nonzero()).T
 
 
 def lay_out(
-    labels: Integers, pairs: Sequence[Pair], rows: Integers, coefficients: Floats, counts: Integers
+    labels: Integers, pairs: Pairs, rows: Integers, coefficients: Floats, counts: Integers
 ) -> tuple[Integers, Floats]:
     """Return the support and `dual_coef`, given each machine's count of rows and coefficients."""
-    is_used = np.zeros(len(labels), np.bool_)
-    is_used[rows] = True
-    support = np.flatnonzero(is_used)
-    support = support[np.argsort(labels[support], kind="stable")]
+    support = np.bincount(rows).nonzero()[0]
+    support = support[labels[support].argsort(kind="stable")]
     column = np.empty(len(labels), np.int64)
     column[support] = np.arange(len(support))
     dual_coef = np.zeros((max(pairs[-1]), len(support)))
@@ -46,14 +41,14 @@ def lay_out(
     return support, dual_coef
 
 
-def rival_rows(own: Integers, pairs: Sequence[Pair], counts: Integers) -> Integers:
+def rival_rows(own: Integers, pairs: Pairs, counts: Integers) -> Integers:
     """Return the rows of `dual_coef` for coefficients of the classes `own`, so many from each pair."""
-    other = np.repeat([sum(pair) for pair in pairs], counts) - own
+    other = (pairs[:, 0] + pairs[:, 1]).repeat(counts) - own
     return other - (other > own)
 
 
 def terms_of(
-    pair: Pair, support: Integers, n_support: Integers, dual_coef: Floats
+    pair: Integers, support: Integers, n_support: Integers, dual_coef: Floats
 ) -> tuple[Integers, Floats]:
     """Return one machine's rows and coefficients: the reverse of `lay_out`, with zeros left in."""
     segments = _segments(n_support)
@@ -71,7 +66,7 @@ def pair_values(weigh: Weigh, n_support: Integers, dual_coef: Floats) -> Floats:
     columns = dual_coef.reshape(math.prod(models) * n_rivals, -1).T
     against = np.stack([weigh(segment, columns[segment]).T for segment in _segments(n_support)])
     against = against.reshape(len(n_support), math.prod(models), n_rivals, -1)
-    first, second = np.triu_indices(len(n_support), 1)
+    first, second = np.sort(pairs_of(len(n_support))).T
     values = against[first, :, second - 1] + against[second, :, first]
     return values.transpose(1, 2, 0).reshape(*models, values.shape[2], len(first))
 

@@ -88,7 +88,7 @@ class SVMOptions(BaseEstimator):
 
     @property
     def _is_linear(self) -> bool:
-        return self.kernel in ("linear", Linear())
+        return self.kernel == "linear" or type(self.kernel) is Linear
 
     @contextmanager
     def _settings(self) -> Iterator[Settings]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Booleans, Floats, Integers, run_starts
 from mixmargin.backends.kinds import to_host
 from mixmargin.backends.svm import Lists, spans
 from mixmargin.errors import NotSeparableError
@@ -15,7 +15,7 @@ from mixmargin.svm import formulations
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples, Shares
 from mixmargin.svm.machine import HullsMeet, Machines
-from mixmargin.svm.one_vs_one import Pair
+from mixmargin.svm.one_vs_one import Pairs
 from mixmargin.svm.probability import Calibration, calibrate
 from mixmargin.svm.trainer import Trainer
 
@@ -57,8 +57,10 @@ class PairFits(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["PairFits"]) -> "PairFits":
         """Lay fits end to end."""
+        if len(parts) == 1:
+            return parts[0]
         machines, *others = zip(*parts, strict=True)
-        return parts[0] if len(parts) == 1 else cls(Machines.joined(machines), *map(np.concatenate, others))
+        return cls(Machines.joined(machines), *map(np.concatenate, others))
 
 
 class Labelled:
@@ -70,42 +72,34 @@ class Labelled:
         self.weights = self.counts * class_weights[examples.targets]
         self.shares = Shares(examples, row_weights * class_weights[y])
         classes = np.where(self.weights > 0, examples.targets, len(class_weights))
-        by_class = np.argsort(classes.astype(np.min_scalar_type(len(class_weights))), kind="stable")
-        self.members = np.split(
-            by_class, np.bincount(classes, minlength=len(class_weights) + 1).cumsum()[:-1]
-        )
-        self.sizes = [len(members) for members in self.members[:-1]]
+        self._by_class = classes.astype(np.min_scalar_type(len(class_weights))).argsort(kind="stable")
+        #: Each class's examples that have weight.
+        self.sizes = np.bincount(classes, minlength=len(class_weights))[: len(class_weights)]
 
-    def is_contested(self, pair: Pair) -> bool:
-        """Tell whether both classes have weight."""
-        return self.sizes[pair.positive] > 0 < self.sizes[pair.negative]
+    def is_contested(self, pairs: Pairs) -> Booleans:
+        """Tell for each pair whether both classes have weight."""
+        return self.sizes[pairs[:, 0]] * self.sizes[pairs[:, 1]] > 0
 
-    def walkover(self, pair: Pair) -> float:
-        """Return the decision value of a pair that is not contested."""
-        return 1.0 if self.sizes[pair.positive] else -1.0
+    def walkovers(self, pairs: Pairs) -> Floats:
+        """Return the decision value that each pair has if it is not contested."""
+        return np.where(self.sizes[pairs[:, 0]] > 0, 1.0, -1.0)
 
-    def size_of(self, pair: Pair) -> int:
-        """Return the number of examples in two classes."""
-        return self.sizes[pair.positive] + self.sizes[pair.negative]
+    def sizes_of(self, pairs: Pairs) -> Integers:
+        """Return the number of examples in each pair."""
+        return self.sizes[pairs[:, 0]] + self.sizes[pairs[:, 1]]
 
-    def of(self, pairs: Sequence[Pair]) -> tuple[Integers, Floats, Integers]:
+    def of(self, pairs: Pairs) -> tuple[Integers, Floats, Integers]:
         """Return each pair's examples in rising order and their signs, end to end, and how many each has."""
-        sizes, positives = (
-            np.array([self.size_of(pair) for pair in pairs]),
-            np.array([pair.positive for pair in pairs]),
-        )
+        sizes = self.sizes_of(pairs)
         if len(self.sizes) == 2:
-            chosen = np.flatnonzero(self.weights)
+            chosen = self.weights.nonzero()[0]
         else:
+            counts, ends = self.sizes[pairs.ravel()], self.sizes.cumsum()[pairs.ravel()]
+            places = (ends - counts.cumsum()).repeat(counts)
+            places += np.arange(len(places))
             offsets = (np.arange(len(pairs)) * len(self.weights)).repeat(sizes)
-            chosen = (
-                np.sort(
-                    np.concatenate([self.members[side] for pair in pairs for side in pair]) + offsets,
-                    kind="stable",
-                )
-                - offsets
-            )
-        return chosen, 2.0 * (self.examples.targets[chosen] == positives.repeat(sizes)) - 1, sizes
+            chosen = np.sort(self._by_class[places] + offsets, kind="stable") - offsets
+        return chosen, np.where(self.examples.targets[chosen] == pairs[:, 0].repeat(sizes), 1.0, -1.0), sizes
 
 
 @dataclass(frozen=True)
@@ -117,26 +111,23 @@ class PairTraining:
     classes: Any
     seed: int | None
 
-    def fit(self, trainer: Trainer, pairs: Sequence[Pair], guess: Terms | None = None) -> PairFits:
+    def fit(self, trainer: Trainer, pairs: Pairs, guess: Terms | None = None) -> PairFits:
         """Train a stack of pairs, or a single one from the rows and coefficients of an earlier fit."""
-        parts = []
-        for is_contested, some in groupby(pairs, self.data.is_contested):
-            run = list(some)
-            parts += (
-                [self._fit(trainer, run, guess)]
-                if is_contested
-                else [self._walkover(trainer, pair) for pair in run]
-            )
+        is_contested, parts = self.data.is_contested(pairs), []
+        for start, stop in pairwise([*run_starts(is_contested).nonzero()[0].tolist(), len(pairs)]):
+            if is_contested[start]:
+                parts.append(self._fit(trainer, pairs[start:stop], guess))
+            else:
+                parts += [self._walkover(trainer, value) for value in self.data.walkovers(pairs[start:stop])]
         return PairFits.joined(parts)
 
-    def _fit(self, trainer: Trainer, pairs: list[Pair], guess: Terms | None) -> PairFits:
+    def _fit(self, trainer: Trainer, pairs: Pairs, guess: Terms | None) -> PairFits:
         data = self.data
         chosen, signs, sizes = data.of(pairs)
         dual = self.penalty.pose(data.examples.rows[chosen], signs, data.weights[chosen], sizes)
         if guess is not None:
-            start = np.bincount(data.examples.owners[guess[0]], guess[1], len(data.weights) + 1)[
-                chosen
-            ].astype(float)
+            merged = np.bincount(data.examples.owners[guess[0]], guess[1], len(data.weights) + 1)
+            start = merged[chosen].astype(float)
             mass = np.abs(start).sum()
             dual = dual.starting_near(
                 start if dual.is_conic or not mass else start * np.abs(dual.start).sum() / mass
@@ -151,10 +142,8 @@ class PairTraining:
         sigmoids: Floats = np.empty((0, 2))
         if self.seed is not None:
             # A fold's weights may make nu infeasible, but never the C that nu came to.
-            factors, seeds = (
-                data.class_weights[data.examples.targets[chosen]],
-                [[self.seed, *pair] for pair in pairs],
-            )
+            factors = data.class_weights[data.examples.targets[chosen]]
+            seeds = [[self.seed, *pair] for pair in pairs.tolist()]
             examples = Calibration(
                 Lists(dual.rows, dual.starts), signs, data.counts[chosen], factors, penalties, seeds
             )
@@ -167,13 +156,15 @@ class PairTraining:
         machines = machines._replace(coefficients=nothing, scores=nothing)
         return PairFits(machines, support, shares, ends[1:] - ends[:-1], sigmoids)
 
-    def _walkover(self, trainer: Trainer, pair: Pair) -> PairFits:
+    def _walkover(self, trainer: Trainer, value: float) -> PairFits:
         """Return the constant machine of a pair in which a class has no weight."""
-        machine = Machines.constant(self.data.walkover(pair), 0, trainer.normal_width)
+        machine = Machines.constant(value, 0, trainer.normal_width)
         sigmoids = np.array([[-1.0, 0.0]])[: self.seed is not None]
         return PairFits(machine, np.empty(0, np.int64), np.empty(0), np.zeros(1, np.int64), sigmoids)
 
-    def _explain(self, trainer: Trainer, pair: Pair, chosen: Integers, coefficients: Floats) -> ValueError:
+    def _explain(
+        self, trainer: Trainer, pair: Integers, chosen: Integers, coefficients: Floats
+    ) -> ValueError:
         names = " and ".join(repr(label) for label in self.classes[sorted(pair)].tolist())
         if self.penalty.C is None:
             return ValueError(

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import check_array
 
 from mixmargin.arrays import Floats, MatrixLike
 from mixmargin.backends.svm import in_memory
@@ -19,6 +18,7 @@ from mixmargin.svm.dual import Dual
 from mixmargin.svm.examples import Examples
 from mixmargin.svm.machine import Machines
 from mixmargin.svm.trainer import Trainer
+from mixmargin.validation import check_numbers
 
 
 class _BaseSVR(RegressorMixin, BaseSVM):
@@ -32,9 +32,7 @@ class _BaseSVR(RegressorMixin, BaseSVM):
         return r2_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
 
     def _check_targets(self, y: ArrayLike | None, n_rows: int) -> Floats:
-        return check_array(
-            super()._check_targets(y, n_rows), ensure_2d=False, dtype=np.float64, input_name="y"
-        )
+        return check_numbers(super()._check_targets(y, n_rows), "y")
 
 
 class SVR(_BaseSVR):

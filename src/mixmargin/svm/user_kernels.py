@@ -68,12 +68,21 @@ def check_symmetric(gram: Floats) -> None:
 def claim_for(gram: Floats, *, hard: bool) -> str:
     """Return what a converged fit on this matrix proves."""
     stride = -(-len(gram) // (_TESTED_ROWS_HARD if hard else _TESTED_ROWS))
-    sample = np.array(gram[::stride, ::stride], dtype=np.float64)
+    sample = np.asarray(gram[::stride, ::stride], dtype=np.float64)
     rounding = 4 * np.finfo(gram.dtype).eps * np.abs(sample.diagonal()).sum() + np.finfo(float).tiny
-    # A large constant in every entry would hide negative eigenvalues, so the centred matrix must pass too.
-    means = sample.mean(axis=0)
-    for matrix in (sample - means - means[:, None] + means.mean(), sample):
-        matrix.flat[:: len(matrix) + 1] += _ROUNDING * np.abs(matrix.diagonal()).sum() + rounding
-        if dpotrf(matrix.T, overwrite_a=True)[1]:
-            return KKT_POINT
+
+    def passes(matrix: Floats, trace: float) -> bool:
+        matrix = matrix.copy()
+        matrix.ravel()[:: len(matrix) + 1] += _ROUNDING * trace + rounding
+        return not dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
+
+    # A large constant in every entry would hide negative eigenvalues, so the centred matrix must pass too,
+    # by its own trace. It does if the whole one passes by that trace.
+    means = sample.sum(axis=0) / len(sample)
+    mean = means.sum() / len(means)
+    own, centred = np.abs(sample.diagonal()).sum(), np.abs(sample.diagonal() - 2 * means + mean).sum()
+    if not passes(sample, min(own, centred)) and not (
+        passes(sample, own) and passes(sample - means - means[:, None] + mean, centred)
+    ):
+        return KKT_POINT
     return OPTIMUM if stride == 1 else OPTIMUM_IF_PSD

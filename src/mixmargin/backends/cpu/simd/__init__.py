@@ -14,7 +14,15 @@ from mixmargin.backends.cpu.simd.conversion import (
     transpose_doubles,
 )
 from mixmargin.backends.cpu.simd.elementary import LOG2_E, exp2, log
-from mixmargin.backends.cpu.simd.memory import aligned_empty, item, load, load_wide, store
+from mixmargin.backends.cpu.simd.memory import (
+    CACHE_LINE,
+    aligned_empty,
+    item,
+    load,
+    load_wide,
+    on_cache_line,
+    store,
+)
 from mixmargin.backends.cpu.simd.operations import (
     bits,
     fma,
@@ -33,6 +41,7 @@ from mixmargin.backends.cpu.simd.vector import REGISTER_BYTES, WIDE_BYTES, Vecto
 
 __all__ = [
     "BLOCK",
+    "CACHE_LINE",
     "DOUBLES",
     "LOG2_E",
     "REGISTER_BYTES",
@@ -56,6 +65,7 @@ __all__ = [
     "lowest_bit",
     "maximum",
     "minimum",
+    "on_cache_line",
     "prefetch",
     "smallest",
     "splat",

@@ -16,7 +16,7 @@ from mixmargin.arrays import Floats
 from mixmargin.backends.cpu.simd.compiler import compiled
 from mixmargin.backends.cpu.simd.vector import REGISTER_BYTES, WIDE_BYTES, VectorType
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def _is_c_ordered(array: Any) -> bool:
@@ -88,8 +88,13 @@ def item(_: Any, array: Any, position: Any) -> Any:
 
 
 @compiled
+def on_cache_line(spare: Floats, size: int) -> Floats:
+    """Return so many of the entries, from the first that starts a cache line. Up to 15 are passed over."""
+    start = -np.int64(spare.ctypes.data) % CACHE_LINE // spare.itemsize
+    return spare[start : start + size]
+
+
+@compiled
 def aligned_empty(size: int, dtype: Any) -> Floats:
     """Return a flat array that starts on a cache line, so that no vector in it straddles two."""
-    spare = np.empty(size + _CACHE_LINE // 4, dtype)
-    start = -np.int64(spare.ctypes.data) % _CACHE_LINE // spare.itemsize
-    return spare[start : start + size]
+    return on_cache_line(np.empty(size + CACHE_LINE // 4, dtype), size)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers, run_starts
+from mixmargin.arrays import Floats, Integers, distinct_values, run_starts
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import compiled, item
 from mixmargin.backends.gram import Gram, Lists
@@ -21,21 +21,27 @@ def padded_block(gram: Gram, rows: Integers) -> Floats:
     return np.ascontiguousarray(gram.block(rows, sources))
 
 
-def padded_blocks(gram: Gram, lists: Lists, sides: Integers) -> Floats:
-    """Return each list's `padded_block`, flat and end to end. `sides` are their padded lengths."""
+def padded_blocks(gram: Gram, lists: Lists, sides: Integers) -> tuple[Floats, Integers]:
+    """Return each list's `padded_block`, flat and end to end, and where each variable's row begins.
+
+    `sides` are the lists' padded lengths. A spare variable is given its list's last row.
+    """
     if isinstance(gram, HeldGram):
         return gram.blocks(lists, sides)
-    blocks = [padded_block(gram, lists.rows[start:stop]).ravel() for start, stop in pairwise(lists.starts)]
-    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    blocks, offsets, at = [], [], 0
+    for (start, stop), side in zip(pairwise(lists.starts), sides, strict=True):
+        blocks.append(padded_block(gram, lists.rows[start:stop]).ravel())
+        offsets.append(at + side * np.minimum(np.arange(side), stop - start - 1))
+        at += len(blocks[-1])
+    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0], np.concatenate(offsets)
 
 
 class HeldGram(Gram):
     """A symmetric K among a few rows, computed once."""
 
     def __init__(self, gram: Gram, rows: Integers) -> None:
-        rows = np.sort(rows)
-        self._gram, self._rows, self.dtype = gram, rows[run_starts(rows)], gram.dtype
-        self._places = np.zeros(rows[-1] + 1, np.int64)
+        self._gram, self._rows, self.dtype = gram, distinct_values(rows), gram.dtype
+        self._places = np.zeros(self._rows[-1] + 1, np.int64)
         self._places[self._rows] = np.arange(len(self._rows))
         self._values = padded_block(gram, self._rows)
 
@@ -43,11 +49,12 @@ class HeldGram(Gram):
         """Read the values."""
         return self._values.take(self._places[targets], axis=0).take(self._places[sources], axis=1)
 
-    def blocks(self, lists: Lists, sides: Integers) -> Floats:
-        """Do `padded_blocks` in one pass."""
-        out = np.zeros(sides @ (lists.starts[1:] - lists.starts[:-1]), self.dtype)
-        _copy_each(self._values, self._places[lists.rows], lists.starts, sides, out)
-        return out
+    def blocks(self, lists: Lists, sides: Integers) -> tuple[Floats, Integers]:
+        """Do `padded_blocks` in one pass. A row's neighbouring variables share its values."""
+        n_lines = np.add.reduceat(run_starts(lists.rows), lists.starts[:-1], dtype=np.int64) + 1
+        out, offsets = np.empty(sides @ n_lines, self.dtype), np.empty(sides.sum(), np.int64)
+        _copy_each(self._values, self._places[lists.rows], lists.starts, sides, out, offsets)
+        return out, offsets
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Combine the sources' rows."""
@@ -71,13 +78,22 @@ class HeldGram(Gram):
 
 
 @compiled
-def _copy_each(values: Floats, rows: Integers, starts: Integers, sides: Integers, out: Floats) -> None:
-    at = 0
-    for k in range(len(sides)):
-        for i in range(starts[k], starts[k + 1]):
-            for j in range(starts[k + 1] - starts[k]):
-                out[np.uint64(at + j)] = item(values, (item(rows, i), item(rows, starts[k] + j)))
-            at += sides[k]
+def _copy_each(
+    values: Floats, rows: Integers, starts: Integers, sides: Integers, out: Floats, offsets: Integers
+) -> None:
+    at = variable = 0
+    for k, side in enumerate(sides):
+        first, size = starts[k], starts[k + 1] - starts[k]
+        for i in range(side):
+            if i == 0 or (i < size and rows[first + i] != rows[first + i - 1]):
+                row = rows[first + i] * values.shape[1]
+                for j in range(size):
+                    out[np.uint64(at + j)] = item(values, row + item(rows, first + j))
+                for j in range(size, side):
+                    out[np.uint64(at + j)] = 0
+                at += side
+            offsets[variable + i] = at - side
+        variable += side
 
 
 @compiled

@@ -20,7 +20,7 @@ from scipy.linalg.lapack import dpstrf
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
-from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, item, keep_compact, load
+from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, inlined, item, keep_compact, load
 from mixmargin.backends.cpu.svm.gap import cut
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.variables import Variables
@@ -69,7 +69,9 @@ def pivot(
         counters[_SIZE], counters[_WORK] = rank, len(free) * rank**2 // 16
     in_basis[basis[: counters[_SIZE]]] = True
     variables = scores.copy(), coefficients, lower, upper, groups
-    while not _advance(block, rho, variables, state, tolerance, max_steps):
+    while not _advance(
+        (block, np.arange(size) * block.shape[1]), rho, variables, state, tolerance, max_steps
+    ):
         checkpoint()
     return int(counters[_STEPS]), int(counters[_WORK])
 
@@ -84,10 +86,10 @@ def pivot_each(
 ) -> Integers:
     """Do `pivot` on small problems that lie end to end, for one call's work each. Return the steps.
 
-    `blocks` are the values, and where each block begins in them and how long its rows are. `limits` are
-    each problem's tolerance and steps. The sizes of the changes are added to those of `changes`.
+    `blocks` are the values, where each row begins in them, and where each problem begins in that list.
+    `limits` are each problem's tolerance and steps. The changes' sizes are added to those of `changes`.
     """
-    side, steps = int(blocks[2].max()), np.zeros(len(starts) - 1, np.int64)
+    side, steps = int((starts[1:] - starts[:-1]).max()), np.zeros(len(starts) - 1, np.int64)
     state, outputs = _empty_state(side), (steps, changes, np.empty(side))
     for part in spans(len(steps), max(1, _CALL_WORK // side**3)):
         team.checkpoint()
@@ -112,21 +114,20 @@ def _pivot_each(
     blocks: Any, starts: Integers, span: Any, variables: Any, limits: Any, state: Any, outputs: Any
 ) -> None:
     keep_compact()
-    (values, firsts, sides), (goals, max_steps), (steps, changes, before) = blocks, limits, outputs
+    (values, offsets, firsts), (goals, max_steps), (steps, changes, before) = blocks, limits, outputs
     factor, basis, in_basis, counters, work, _ = state
     for k in range(*span):
         _, coefficients, lower, upper, groups = part = cut(variables, starts[k], starts[k + 1])
-        size, side = len(groups), sides[k]
-        block = values[firsts[k] : firsts[k] + size * side].reshape(size, side)
+        size, block = len(groups), (values, offsets[firsts[k] :])
         rho, rank = 0.0, np.int64(0)
         for i in range(size):
-            rho += abs(block[i, i]) / size
+            rho += abs(_entry(block, i, i)) / size
             before[i], in_basis[i] = coefficients[i], False
         rho = rho or 1.0
         for i in range(size):
             if lower[i] < coefficients[i] < upper[i]:
                 square = _border(block, rho, groups, factor, basis, rank, i, work)
-                if square > _LEAST_UNSORTED_PIVOT * (abs(block[i, i]) + rho):
+                if square > _LEAST_UNSORTED_PIVOT * (abs(_entry(block, i, i)) + rho):
                     factor[rank, rank], basis[rank], in_basis[i] = np.sqrt(square), i, True
                     rank += 1
         counters[_SIZE], counters[_WHOLE_STEPS], counters[_STEPS], counters[_WORK] = rank, 0, 0, 0
@@ -134,6 +135,12 @@ def _pivot_each(
         steps[k] = counters[_STEPS]
         for i in range(size):
             changes[starts[k] + i] = abs(changes[starts[k] + i]) + abs(coefficients[i] - before[i])
+
+
+@inlined
+def _entry(block: Any, i: int, j: int) -> float:
+    """Return K[i, j] from the values, and the flat offset of each row in them."""
+    return item(block[0], item(block[1], i) + j)
 
 
 @compiled
@@ -152,14 +159,14 @@ def _dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
 
 
 @compiled
-def _add_row(amount: float, a: Floats, row: int, out: Floats, to: Index, start: Index, stop: int) -> None:
-    """Do ``out[to, start:stop] += amount * a[row, start:stop]``."""
+def _add_row(amount: float, a: Floats, at: int, out: Floats, to: Index, start: Index, stop: int) -> None:
+    """Add ``amount * row[start:stop]`` to ``out[to, start:stop]``, for the row at the flat offset `at`."""
     lanes = simd.REGISTER_BYTES // 8
     whole = stop - (stop - start) % lanes
     for k in range(start, whole, lanes):
-        simd.store(out, (to, k), fma(amount, load(a, (row, k)), load(out, (to, k))))
+        simd.store(out, (to, k), fma(amount, load(a, at + k), load(out, (to, k))))
     for k in range(whole, stop):
-        out[to, k] += amount * a[row, k]
+        out[to, k] += amount * item(a, at + k)
 
 
 @compiled
@@ -168,12 +175,12 @@ def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index)
     for k in range(size):
         for row in range(first, last + 1):
             work[row, k] /= factor[k, k]
-            _add_row(-work[row, k], factor, k, work, row, k + 1, size)
+            _add_row(-work[row, k], factor, k * len(factor), work, row, k + 1, size)
 
 
 @compiled
 def _border(
-    block: Floats,
+    block: Any,
     rho: float,
     groups: Integers,
     factor: Floats,
@@ -184,11 +191,11 @@ def _border(
 ) -> float:
     """Write the factor's next column for an entering variable, and return the square of its pivot."""
     for k in range(size):
-        work[_DIRECTION, k] = block[entering, basis[k]] + rho * (groups[basis[k]] == groups[entering])
+        work[_DIRECTION, k] = _entry(block, entering, basis[k]) + rho * (groups[basis[k]] == groups[entering])
     _forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
     for k in range(size):
         factor[k, size] = work[_DIRECTION, k]
-    return block[entering, entering] + rho - _dot(work, np.int64(0), work, np.int64(0), size)
+    return _entry(block, entering, entering) + rho - _dot(work, np.int64(0), work, np.int64(0), size)
 
 
 @compiled
@@ -251,7 +258,7 @@ def _newton_direction(
         square = _dot(work, row * side, work, row * side, size)
         for other in range(_CHANGE, row if square > 0 else 0):
             overlap = _dot(work, row * side, work, other * side, size)
-            _add_row(-overlap / square, work, row, work, other, np.int64(0), size)
+            _add_row(-overlap / square, work, row * side, work, other, np.int64(0), size)
     sum0 = sum1 = 0.0
     for k in range(size - 1, -1, -1):
         known = _dot(factor, k * side + k + 1, work, k + 1, size - k - 1)
@@ -264,7 +271,7 @@ def _newton_direction(
 
 @compiled
 def _advance(
-    block: Floats,
+    block: Any,
     rho: float,
     variables: tuple[Any, ...],
     state: tuple[Any, ...],
@@ -284,7 +291,7 @@ def _advance(
             return True
         if (counters[_WHOLE_STEPS] > 0 or size == 0) and not in_basis[entering]:
             square = _border(block, rho, groups, factor, basis, size, entering, work)
-            least = _LEAST_PIVOT * (abs(block[entering, entering]) + rho)
+            least = _LEAST_PIVOT * (abs(_entry(block, entering, entering)) + rho)
             factor[size, size] = np.sqrt(max(abs(square), least))
             basis[size], in_basis[entering] = entering, True
             tally[1, groups[entering]] += 1
@@ -295,7 +302,15 @@ def _advance(
         for i in range(len(scores)):
             work[_CHANGE, i] = 0
         for k in range(size):
-            _add_row(work[_DIRECTION, k], block, basis[k], work, np.int64(_CHANGE), np.int64(0), len(scores))
+            _add_row(
+                work[_DIRECTION, k],
+                block[0],
+                block[1][basis[k]],
+                work,
+                np.int64(_CHANGE),
+                np.int64(0),
+                len(scores),
+            )
         slope = curvature = 0.0
         for k in range(size):
             slope += work[_DIRECTION, k] * (scores[basis[k]] - tally[0, groups[basis[k]]])

@@ -4,11 +4,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.simd import compiled, item
+from mixmargin.backends.cpu.simd import CACHE_LINE, compiled, item, on_cache_line
 from mixmargin.backends.cpu.threads import Team, spans
 
 #: Rows that decide the centre and the layout.
@@ -17,7 +16,6 @@ _SAMPLE = 63
 _SPARSE_DENSITY = 0.35
 _SPARSE_MIN_WIDTH = 16
 _TASK_ENTRIES = 1 << 19
-_CACHE_LINE = 64
 
 
 class Rows(NamedTuple):
@@ -37,12 +35,11 @@ class Frame(NamedTuple):
     is_sparse: bool
 
 
-def aligned_matrix(n_rows: int, n_columns: int, dtype: DTypeLike) -> Floats:
+def aligned_matrix(n_rows: int, n_columns: int, dtype: type[np.floating[Any]]) -> Floats:
     """Return an empty matrix that starts on a cache line. NumPy backs a large one with huge pages."""
-    size = n_rows * n_columns * np.dtype(dtype).itemsize
-    spare = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -spare.__array_interface__["data"][0] % _CACHE_LINE
-    return spare[start : start + size].view(dtype).reshape(n_rows, n_columns)
+    return on_cache_line(np.empty(n_rows * n_columns + CACHE_LINE // 4, dtype), n_rows * n_columns).reshape(
+        n_rows, n_columns
+    )
 
 
 def median_row(X: Matrix) -> Floats:

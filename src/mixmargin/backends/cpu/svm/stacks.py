@@ -11,7 +11,6 @@ import numpy as np
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import (
-    compiled,
     compiled_with,
     fma,
     inlined,
@@ -61,9 +60,7 @@ class HeldStack:
                 np.zeros(1, np.int64),
             )
         else:
-            self._values = padded_blocks(gram, Lists(rows, starts), sides)
-            self._offsets = np.empty(self._starts[1][-1], np.int64)
-            _number_rows(*self._starts, self._offsets)
+            self._values, self._offsets = padded_blocks(gram, Lists(rows, starts), sides)
 
     def descend(self, variables: Variables, goals: Floats, max_steps: Integers) -> tuple[Integers, Floats]:
         """Do as `Held` says."""
@@ -84,19 +81,8 @@ class HeldStack:
         The sizes of its changes are added to those of `changes`.
         """
         starts, padded_starts = self._starts
-        blocks = self._values, self._offsets[padded_starts[:-1]], padded_starts[1:] - padded_starts[:-1]
+        blocks = self._values[None], self._offsets, padded_starts
         return pivot_each(blocks, starts, variables, (goals, max_steps), changes, self._team)
-
-
-@compiled
-def _number_rows(starts: Integers, padded_starts: Integers, offsets: Integers) -> None:
-    """Write where each row of `padded_blocks` begins. A spare variable gets the last row of its problem."""
-    at = 0
-    for k in range(len(starts) - 1):
-        size, side = starts[k + 1] - starts[k], padded_starts[k + 1] - padded_starts[k]
-        for i in range(side):
-            offsets[padded_starts[k] + i] = at + min(i, size - 1) * side
-        at += size * side
 
 
 @inlined
