@@ -158,7 +158,10 @@ class Descent:
         Those of the last round fill up to half of this one. Without them, rounds zigzag ten times as long.
         """
         size = min(MAX_BLOCK, max(MIN_BLOCK, len(rows) // BLOCK_SHARE, 2 * len(free)))
-        is_whole = len(rows) <= max(WHOLE, 2 * size) or len(rows) <= min(self._max_whole, 2 * seen.n_free)
+        is_lazy = len(rows) <= min(WHOLE, self.gram.most_held)
+        is_whole = len(rows) <= 2 * size or (
+            len(rows) <= self._max_whole and (is_lazy or len(rows) <= 2 * seen.n_free)
+        )
         block = (
             np.arange(len(rows))
             if is_whole

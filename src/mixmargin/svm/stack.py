@@ -31,6 +31,8 @@ _NEARLY_EXACT = 1e-3
 _EXACT = 4
 #: A stack holds at most so many problems of the largest size, and is not cut below this many variables.
 _LARGEST_PROBLEMS, _LEAST_VARIABLES = 8, 4096
+#: Unless it has this many kernel values, which outweigh the interpreter's work on a stack.
+_AMPLE_VALUES = 4e6
 #: Within those limits a job makes this many stacks, for the threads to share.
 _STACKS = 8
 
@@ -90,11 +92,12 @@ def _at_most(steps: Floats | Integers, limit: float | Floats) -> Integers:
 
 def stacks_of(sizes: Sequence[int], most_held: int, copies: int = 1) -> list[slice]:
     """Cut a list of problems, each posed `copies` times, into stacks. One that cannot be held stays alone."""
-    room = min(_LARGEST_PROBLEMS * most_held, max(_LEAST_VARIABLES, copies * sum(sizes) // _STACKS))
-    starts, load = [], room
+    total = copies * sum(sizes)
+    room = min(_LARGEST_PROBLEMS * most_held, max(_LEAST_VARIABLES, total // _STACKS))
+    starts, load, values = [], room, 0
     for k, size in enumerate(sizes):
-        if load >= room or size > most_held:
+        if load >= room or size > most_held or (values >= _AMPLE_VALUES and load * _STACKS >= total):
             starts.append(k)
-            load = 0
-        load += room if size > most_held else copies * size
+            load = values = 0
+        load, values = load + (room if size > most_held else copies * size), values + copies * size**2
     return [slice(*ends) for ends in pairwise([*starts, len(sizes)])]

@@ -143,7 +143,7 @@ def _entry(block: Any, i: int, j: int) -> float:
     return item(block[0], item(block[1], i) + j)
 
 
-@compiled
+@inlined
 def _dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
     """Return the dot product of the `length` values from the flat offsets i and j."""
     lanes, total = simd.REGISTER_BYTES // 8, 0.0
@@ -158,7 +158,7 @@ def _dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
     return total
 
 
-@compiled
+@inlined
 def _add_row(amount: float, a: Floats, at: int, out: Floats, to: Index, start: Index, stop: int) -> None:
     """Add ``amount * row[start:stop]`` to ``out[to, start:stop]``, for the row at the flat offset `at`."""
     lanes = simd.REGISTER_BYTES // 8
@@ -169,7 +169,7 @@ def _add_row(amount: float, a: Floats, at: int, out: Floats, to: Index, start: I
         out[to, k] += amount * item(a, at + k)
 
 
-@compiled
+@inlined
 def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index) -> None:
     """Solve R'z = work[row] in place, for each row from `first` to `last`."""
     for k in range(size):
@@ -178,7 +178,7 @@ def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index)
             _add_row(-work[row, k], factor, k * len(factor), work, row, k + 1, size)
 
 
-@compiled
+@inlined
 def _border(
     block: Any,
     rho: float,
@@ -198,7 +198,7 @@ def _border(
     return _entry(block, entering, entering) + rho - _dot(work, np.int64(0), work, np.int64(0), size)
 
 
-@compiled
+@inlined
 def _remove(factor: Floats, basis: Integers, size: int, position: int) -> None:
     """Delete a column of the factor, and rotate its rows back to triangular form."""
     for row in range(size):
@@ -214,7 +214,7 @@ def _remove(factor: Floats, basis: Integers, size: int, position: int) -> None:
             factor[row + 1, column] = cosine * below - sine * above
 
 
-@compiled
+@inlined
 def _price(variables: tuple[Any, ...], in_basis: Floats, tally: Floats) -> tuple[float, int]:
     """Return the violation and its worst offender. `tally` gets each group's intercept and basis count."""
     scores, coefficients, lower, upper, groups = variables
@@ -242,7 +242,7 @@ def _price(variables: tuple[Any, ...], in_basis: Floats, tally: Floats) -> tuple
     return max(tally[2, 0] - tally[3, 0], tally[2, 1] - tally[3, 1]), offender
 
 
-@compiled
+@inlined
 def _newton_direction(
     factor: Floats, basis: Integers, size: int, scores: Floats, groups: Integers, tally: Floats, work: Floats
 ) -> None:

@@ -16,7 +16,6 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import (
     Vector,
-    compiled,
     fma,
     inlined,
     item,
@@ -91,7 +90,7 @@ def _begin(side: int, variables: Any, work: Floats, state: Floats) -> None:
     state[_FLAT_CURVATURE] = _FLAT * float(np.finfo(work.dtype).eps) * (largest if largest > 0 else 1.0)
 
 
-@compiled
+@inlined
 def take_steps(
     values: Floats, offsets: Integers, variables: Any, limits: Any, work: Floats, state: Floats
 ) -> int:
