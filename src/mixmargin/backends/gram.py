@@ -35,7 +35,7 @@ class Gram(ABC):
     cost: float = 1.0
 
     #: Fewer variables than this are not worth shrinking.
-    least_shrunk: int = 3000
+    least_shrunk: int = 2048
 
     #: Problems of up to this many variables are best solved whole.
     most_held: int = 512

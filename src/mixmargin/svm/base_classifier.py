@@ -255,8 +255,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._publish(data, *terms, machines, claim)
         self.n_support_ = np.bincount(data.y[self.support_], minlength=n_classes).astype(np.int32)
         self.n_iter_ = machines.steps
-        widths = [2 / square**0.5 if square > 0 else np.inf for square in machines.squared_norms.tolist()]
-        self.margin_ = widths[0] if n_classes == 2 else np.array(widths)
+        with np.errstate(divide="ignore"):
+            widths = 2 / np.sqrt(np.where(machines.squared_norms > 0, machines.squared_norms, 0))
+        self.margin_ = widths.item() if n_classes == 2 else widths
         self.probA_, self.probB_ = fits.sigmoids.T.copy()
         if n_classes == 2:  # LIBSVM's sigmoid is of the first class, on values with the other sign.
             self.probB_ *= -1

@@ -7,7 +7,8 @@ With the symbols of `mixmargin.svm.dual`, the primal objective at (beta, b) exce
 For a positive semidefinite kernel the optimum lies between the two, so the gap bounds the error.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,23 @@ OPTIMUM = "optimum"
 OPTIMUM_IF_PSD = "optimum if the kernel is positive semidefinite"
 KKT_POINT = "KKT point"
 NOTHING = "nothing"
+
+
+class _OnFirstUse:
+    """A field that may be given a function, which is called for its value when that is first read."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, owner: object, value: Any) -> None:
+        vars(owner)[self._name] = () if value is self else value
+
+    def __get__(self, owner: object, _: type) -> Any:
+        if owner is None:
+            return self
+        if callable(value := vars(owner)[self._name]):
+            value = vars(owner)[self._name] = value()
+        return value
 
 
 @dataclass(frozen=True)
@@ -55,7 +73,8 @@ class Certificate:
     converged: bool
     intercept_interval: tuple[float, float]
     claim: str
-    pairs: tuple["Certificate", ...] = field(default=(), repr=False)
+    # Making one takes as long as solving a small pair does, and a thousand classes have half a million.
+    pairs: tuple["Certificate", ...] = field(default=_OnFirstUse(), repr=False)  # type: ignore[assignment]
 
 
 #: The numbers of many certificates, as the records of an array.
@@ -126,24 +145,17 @@ def certify(standing: Assessment, scales: Floats, shifts: Figure) -> Proofs:
 
 def certificate_of(proofs: Proofs, claim: str) -> Certificate:
     """Return the certificate of a model made of these machines. `claim` is what convergence proves."""
-    each = [
-        Certificate(
-            primal,
-            dual,
-            gap,
-            relative_gap,
-            violation,
-            converged,
-            (low, high),
-            claim if converged else NOTHING,
-        )
-        for primal, dual, gap, relative_gap, violation, converged, low, high in proofs.tolist()
-    ]
-    if len(each) == 1:
-        return each[0]
-    worst = each[
-        np.lexsort(
-            (-np.arange(len(each)), proofs["kkt_violation"], proofs["relative_gap"], ~proofs["converged"])
-        )[-1]
-    ]
-    return replace(worst, pairs=tuple(each))
+    if len(proofs) == 1:
+        return _certificate(proofs[0].item(), claim)
+    order = -np.arange(len(proofs)), proofs["kkt_violation"], proofs["relative_gap"], ~proofs["converged"]
+    return _certificate(proofs[np.lexsort(order)[-1]].item(), claim, partial(_certificates, proofs, claim))
+
+
+def _certificate(record: tuple[Any, ...], claim: str, pairs: Any = ()) -> Certificate:
+    primal, dual, gap, share, violation, converged, low, high = record
+    claim = claim if converged else NOTHING
+    return Certificate(primal, dual, gap, share, violation, converged, (low, high), claim, pairs)
+
+
+def _certificates(proofs: Proofs, claim: str) -> tuple[Certificate, ...]:
+    return tuple(_certificate(record, claim) for record in proofs.tolist())

@@ -23,11 +23,10 @@ from mixmargin.svm.solver import SMALL, Settings
 #: A block is a sixteenth of the variables, within these limits, so that its own kernel values do not
 #: outweigh the update that follows it.
 MIN_BLOCK, MAX_BLOCK, BLOCK_SHARE = 256, 1024, 16
-#: Once most variables are free, up to this many make one block.
-MAX_WHOLE_BLOCK = 4096
-WHOLE = 4096
-#: A round ends when its block's violation has fallen to this share; the second is for a block of all.
-BLOCK_REDUCTION, WHOLE_REDUCTION = 0.02, 1e-4
+#: Up to this many variables make one block, whose rows stay in the processor's cache.
+MAX_WHOLE_BLOCK = 2048
+#: A round ends when its block's violation has fallen to this share.
+ROUND_REDUCTION = 0.05
 #: A block that is not all goes this far below the goal, or those outside it would cross the goal in turn.
 BLOCK_GOAL = 0.9
 #: A cold start that will shrink first solves a third of the variables so far, to learn where the margin lies.
@@ -75,9 +74,7 @@ class Descent:
         self._patience = 0 if dual.n_rows <= SMALL else PATIENCE  # A small problem ends exactly anyway.
         self._shares_rows = 10 * dual.n_rows < 9 * len(dual.rows)
         # A block may take a quarter of the cache.
-        self._max_whole = math.isqrt(
-            settings.cache_bytes(16 * min(MAX_WHOLE_BLOCK, len(dual.rows)) ** 2) // 16
-        )
+        self._max_whole = math.isqrt(settings.cache_bytes(16 * MAX_WHOLE_BLOCK**2) // 16)
         self._n_support, self._credit = int(np.count_nonzero(dual.start)), 0.0
         self._pause = self._smo_rate = self._exact_rate = self._stalled_work = 0.0
 
@@ -158,10 +155,7 @@ class Descent:
         Those of the last round fill up to half of this one. Without them, rounds zigzag ten times as long.
         """
         size = min(MAX_BLOCK, max(MIN_BLOCK, len(rows) // BLOCK_SHARE, 2 * len(free)))
-        is_lazy = len(rows) <= min(WHOLE, self.gram.most_held)
-        is_whole = len(rows) <= 2 * size or (
-            len(rows) <= self._max_whole and (is_lazy or len(rows) <= 2 * seen.n_free)
-        )
+        is_whole = len(rows) <= max(2 * size, min(self._max_whole, self.gram.most_held))
         block = (
             np.arange(len(rows))
             if is_whole
@@ -169,8 +163,7 @@ class Descent:
         )
         part = variables.take(block)
         held = HeldStack(self.gram, rows[block], np.array([0, len(block)]), self._settings.team)
-        reduction = WHOLE_REDUCTION if is_whole else BLOCK_REDUCTION
-        target = max(goal if is_whole else BLOCK_GOAL * goal, reduction * seen.violation)
+        target = max(goal if is_whole else BLOCK_GOAL * goal, ROUND_REDUCTION * seen.violation)
         steps = held.descend(part, np.array([target]), np.array([self._steps_for(len(block))]))[0].item()
         self.steps += steps
         scores = part.scores if is_whole else None

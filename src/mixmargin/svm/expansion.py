@@ -32,6 +32,10 @@ _VALUE_COST = 200
 _SHORT_SEGMENT, _NARROW_BLOCK = 64, 4096
 #: The roundings that a term suffers outside its dot product: in the profile, and in the sums that it joins.
 _ROUNDINGS = 16
+#: The most terms that are summed in float32.
+_LONGEST_SUM = 384
+#: Looking again at the values that are this small, over all machines, costs next to nothing.
+_CHEAP_DOUBT = 0.005
 
 
 class Expansion(NamedTuple):
@@ -109,8 +113,8 @@ class Expansion(NamedTuple):
     def _errors(self, among: Gram) -> Floats | None:
         """Return how far float32 could move each machine's value, per unit of the row's error scale.
 
-        Each kernel value is taken at its worst, with every rounding of its dot product one way. Those of
-        different support vectors are taken as independent. The rest is as in `term_sizes`.
+        That is the worst case, with every rounding one way, as far as it is cheap to allow for. Beyond that,
+        the errors of different support vectors are taken as independent, and their sum as in `term_sizes`.
         """
         rough, terms = among.rounded(), np.abs(self.dual_coef) * among.scales
         if rough is among or rough.target_scales() is None or not _LIGHT < terms.sum(axis=1).max() < _HEAVY:
@@ -118,9 +122,10 @@ class Expansion(NamedTuple):
         totals, squares = (
             self._sum(lambda _, columns: columns.sum(axis=0)[None], one) for one in (terms, terms**2)
         )
-        return rough.epsilon * (
-            among.cost / 2 * np.sqrt(squares) + _ROUNDINGS * np.sqrt(totals * np.sqrt(squares))
-        )
+        worst = rough.epsilon * (among.cost + _LONGEST_SUM) * totals
+        likely = among.cost / 2 * np.sqrt(squares) + _ROUNDINGS * np.sqrt(totals * np.sqrt(squares))
+        cheap = _CHEAP_DOUBT / len(self.intercepts) / np.median(among.scales)
+        return np.maximum(rough.epsilon * likely, np.minimum(worst, cheap))
 
     def _signs(self, gram: Gram, targets: Integers, errors: Floats) -> Floats:
         rough = gram.rounded()

@@ -83,7 +83,7 @@ def _stacked(trainer: Trainer, folded: Folded, held: Held, C: float, last: Machi
     # A fold that lacks one class comes out as a constant by itself. One that lacks both is given a
     # negative example, for the constant that `_alone` has.
     weights, n_folds = folded.weights, len(folded.weights)
-    if (is_empty := ~(folded.has_class(1) | folded.has_class(-1))).any():
+    if (is_empty := ~np.logical_or.reduceat(weights > 0, folded.starts[:-1], axis=1)).any():
         weights = weights + is_empty.repeat(folded.sizes, axis=1) * (folded.signs < 0)
     rows, signs = np.tile(folded.rows, n_folds), np.tile(folded.signs, n_folds)
     stack = classification(rows, signs, weights.ravel(), C, np.tile(folded.sizes, n_folds))

@@ -131,7 +131,8 @@ class Trainer(MethodChoice):
 
     def bytes_needed(self, n_rows: int) -> int:
         """Return the most that a solve on so many rows could keep, given an unlimited cache."""
-        return min(4 * n_rows**2, 4 * MAX_WHOLE_BLOCK**2) if self.is_narrow else 8 * n_rows**2
+        most = max(MAX_WHOLE_BLOCK, self._most_held)
+        return 4 * min(n_rows, most) ** 2 if self.is_narrow else 8 * n_rows**2
 
     def is_slight(self, n_rows: int) -> bool:
         """Tell whether a solve on so many rows is mostly interpreted, so that threads would only queue."""
