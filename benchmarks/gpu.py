@@ -25,12 +25,12 @@ class Gpu(NamedTuple):
             torch.cuda.synchronize()
 
 
-def find_gpu(suite: str) -> Gpu | None:
-    """Return the GPU, or say why the suite is skipped."""
+def find_gpu(job: str) -> Gpu | None:
+    """Return the GPU, or say why the job is skipped."""
     try:
         gpu = Gpu(open_device("cuda", 1).device)
     except (ImportError, RuntimeError) as lack:
-        print(f"\nThe {suite} suite is skipped: {lack}.")
+        print(f"\nThe {job} is skipped: {lack}.")
         return None
     print(f"\n{gpu.name}.")
     return gpu

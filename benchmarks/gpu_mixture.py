@@ -51,7 +51,7 @@ CASES = [
 
 def run(bench: Bench) -> None:
     """Time ten steps from K random rows, as whole calls of ``fit``."""
-    if not (gpu := find_gpu("gpu_mixture")):
+    if not (gpu := find_gpu("gpu_mixture suite")):
         return
     warnings.simplefilter("ignore", ConvergenceWarning)
     os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn asks for it, though its mixture calls no SciPy.

@@ -75,7 +75,7 @@ def predict_floor(model: Any, X: Any) -> float:
 
 def run(bench: Bench) -> None:
     """Time the fits, then the predictions."""
-    if not find_gpu("gpu_svm"):
+    if not find_gpu("gpu_svm suite"):
         return
     fitted = {}
     with bench.table(

@@ -3,7 +3,10 @@
 python -m pytest -p tests.cuda.by_default tests/svm/test_hard_cases.py
 """
 
+from functools import wraps
+
 import pytest
+from scipy import sparse
 
 import mixmargin as mm
 
@@ -13,12 +16,16 @@ for name in mm.__all__:
         defaults["device"] = "cuda"
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """Skip the tests of k-means on sparse rows, which a GPU is documented to refuse."""
-    try:
-        return (yield)
-    except TypeError as error:
-        if "device='cuda' takes dense rows" in str(error):
-            pytest.skip(str(error))
-        raise
+def skipping_sparse_rows(fit):
+    """Skip a test that reaches what a GPU is documented to refuse."""
+
+    @wraps(fit)
+    def fit_dense(model, X, *more, **options):
+        if model.device == "cuda" and sparse.issparse(X):
+            pytest.skip("k-means on a GPU takes dense rows")
+        return fit(model, X, *more, **options)
+
+    return fit_dense
+
+
+mm.KMeans.fit = skipping_sparse_rows(mm.KMeans.fit)
