@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import mixmargin as mm
+from tests.cuda.conftest import strict_card  # noqa: F401  (without a GPU, this brings the interpreter)
 
 for name in mm.__all__:
     defaults = getattr(getattr(mm, name).__init__, "__kwdefaults__", None) or {}

@@ -2,25 +2,39 @@
 
 import os
 import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 
 
 def interpret():
-    """Switch the interpreter on, and halve its time: it would patch Triton anew for each inlined call."""
+    """Switch the interpreter on, with a card that is strict about what lies on it."""
     os.environ["TRITON_INTERPRET"] = "1"
-    from triton.runtime.interpreter import InterpretedFunction
+    from triton.runtime import interpreter
 
-    first_call, called = InterpretedFunction.__call__, set()
+    from mixmargin.backends.cuda import card
+    from tests.cuda.card_stand_in import CARD, strictly
 
-    def call(function, *arguments, **options):
-        if function in called:
-            return function.rewrite()(*arguments, **options)
-        called.add(function)
-        return first_call(function, *arguments, **options)
+    card.current_device = lambda: CARD
+    interpreter.InterpretedFunction.run = strictly(interpreter.InterpretedFunction.run)
+    hasten(interpreter)
 
-    InterpretedFunction.__call__ = call
+
+def hasten(interpreter):
+    """Spare the interpreter patching Triton anew at each call, and overflow checks that it never reads."""
+    patch, patched, lasting = interpreter._patch_lang, set(), SimpleNamespace(restore=lambda: None)
+
+    def patch_once(function):
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            patch(function)
+        return lasting
+
+    interpreter._patch_lang, builder = patch_once, interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=False)
 
 
 if all(map(find_spec, ("torch", "triton", "greenlet"))):
@@ -30,6 +44,14 @@ if all(map(find_spec, ("torch", "triton", "greenlet"))):
         interpret()
 else:
     collect_ignore_glob = ["*"]
+
+
+@pytest.fixture(autouse=True)
+def strict_card():
+    from tests.cuda.card_stand_in import StrictCard
+
+    with nullcontext() if torch.cuda.is_available() else StrictCard():
+        yield
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 from mixmargin import KMeans
 from mixmargin.backends import distinct_rows
+from mixmargin.backends.cuda.kmeans.nearest import distances
 from mixmargin.backends.cuda.tensors import as_rows
 from mixmargin.backends.kinds import like, to_host
 from mixmargin.validation import check_rows
@@ -70,3 +71,18 @@ def test_results_take_the_kind_of_the_rows(card):
     assert isinstance(like(np.ones((3, 1)), values), np.ndarray)
     assert like(values, np.arange(3)).device == values.device
     assert like(values, np.array(["a", "b"])).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        np.asarray,
+        lambda X: X + torch.ones(2),
+        lambda X: X @ torch.ones(2, 2, dtype=X.dtype),
+        lambda X: torch.ones(2)[X[0].long()],
+        lambda X: distances(X, X.cpu()),
+    ],
+)
+def test_the_card_or_its_stand_in_refuses_to_mix_with_the_host(card, slip):
+    with pytest.raises((TypeError, RuntimeError, ValueError), match=r"on the (card|host)|cuda|cpu"):
+        slip(card.upload(np.ones((2, 2))))

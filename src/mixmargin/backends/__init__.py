@@ -32,7 +32,6 @@ __all__ = [
     "ClusterRows",
     "ClusterSample",
     "Clusters",
-    "DistinctRows",
     "MixtureData",
     "MixtureRows",
     "Partition",

@@ -16,6 +16,8 @@ from mixmargin.memory import available_bytes, require_space
 #: An upload goes through page-locked buffers of this size, which the threads fill side by side.
 _STAGE_BYTES = 8 << 20
 _LEAST_CAPABILITY = 8, 0
+#: Rows that need a working copy on the card are taken this many entries at a time.
+PIECE_ENTRIES = 1 << 26
 
 
 def current_device() -> torch.device:

@@ -1,4 +1,4 @@
-"""Squared distances from rows to points, by differences in float64, which lose no digits."""
+"""Differences from rows to points, and squared distances from them. In float64 they lose no digits."""
 
 import triton.language as tl
 
@@ -6,6 +6,13 @@ from mixmargin.backends.cuda.language import Block, Pointer, inlined
 
 #: A tile is one warp's. Each of its threads then holds a few rows, which share its loads of the points.
 TILE_ROWS, TILE_POINTS = 128, 8
+
+
+@inlined
+def shifted_rows(X: Pointer, origin: Pointer, rows: Block, columns: Block, n: int, d: int) -> Block:
+    """Return x - origin in the shape that rows and columns span: zeros past d, and the last row past n."""
+    x = tl.load(X + tl.minimum(rows, n - 1) * d + columns, columns < d, 0).to(tl.float64)
+    return x - tl.load(origin + columns, columns < d, 0)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""How the Triton kernels are declared."""
+"""How the Triton kernels are declared, and what their tiles must be."""
 
 import inspect
 from collections.abc import Callable
@@ -17,6 +17,11 @@ INTERPRETED: bool = triton.knobs.runtime.interpret
 
 #: A function that kernels call.
 inlined = triton.jit
+
+
+def product_side(size: int, most: int) -> int:
+    """Return a tile's side for an axis of this size. The tensor cores take a power of two, from 16 on."""
+    return min(most, max(16, triton.next_power_of_2(size)))
 
 
 class kernel:

@@ -19,7 +19,7 @@ import triton.language as tl
 from torch import Tensor
 
 from mixmargin.backends.cuda.feed import Feed
-from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
+from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel, product_side
 
 #: A program's rows, the most centres and the columns that it multiplies at a time, and its warps.
 _TILE = 64, 128, 32, 4
@@ -42,10 +42,7 @@ class Screen:
     def aim(self, centres: Tensor, whiteners: Tensor | None = None, log_peaks: Tensor | None = None) -> None:
         """Set the centres."""
         (self._K, d), (_, most_centres, columns, _) = centres.shape, _TILE
-        self._lanes, self._columns = (
-            min(most, max(16, triton.next_power_of_2(size)))
-            for most, size in [(most_centres, self._K), (columns, d)]
-        )
+        self._lanes, self._columns = product_side(self._K, most_centres), product_side(d, columns)
         lanes, steps = self._lanes * triton.cdiv(self._K, self._lanes), triton.cdiv(d, self._columns)
         self._parts = centres.new_empty(
             (lanes, steps, 2 + 2 * self._squares, self._columns), dtype=torch.float16

@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
+from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel, product_side
 
 #: Programs enough to fill any card, the fewest entries that repay one, and the most cells in all slots.
 _PROGRAMS, _LEAST_PIECE, _SLOT_CELLS = 2048, 256, 1 << 24
@@ -71,7 +71,7 @@ def add_groups(X: Tensor, groups: Groups, centres: Tensor, sums: Tensor) -> None
     """Add each group's moments about its centre to `sums`, which is laid out by `blank_sums`."""
     (K, d), slot, full = centres.shape, sums[0].numel(), sums.shape[1] > 3
     if full and d > NARROW:
-        side = min(triton.next_power_of_2(max(d, 16)), max(_PRODUCT_TILES))
+        side = product_side(d, max(_PRODUCT_TILES))
         rows, warps = _PRODUCT_TILES[side]
         parts = triton.cdiv(d, side) * (triton.cdiv(d, side) + 1) // 2
     else:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mixmargin.backends.cuda.card import current_device
+from mixmargin.backends.cuda.card import PIECE_ENTRIES, current_device
 
 
 def as_rows(X: Any) -> Tensor:
@@ -24,7 +24,7 @@ def first_fault(rows: Tensor, *, allow_nan: bool) -> str | None:
     """Name a kind of value in the rows that no fit can use."""
     if torch.isfinite(rows.sum()):
         return None
-    for part in rows.view(-1).split(1 << 26):
+    for part in rows.view(-1).split(PIECE_ENTRIES):
         if torch.isinf(part).any():
             return "infinity"
         if not allow_nan and torch.isnan(part).any():

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mixmargin.backends.cuda.distances import TILE_POINTS, TILE_ROWS, squared_distances
+from mixmargin.backends.cuda.distances import TILE_POINTS, TILE_ROWS, shifted_rows, squared_distances
 from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
 from mixmargin.backends.cuda.screen import Screen
 
@@ -92,14 +92,10 @@ def _measure(
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    inside = tl.minimum(rows, n - 1)[:, None]
-    cells, places = X + inside * d, centres + tl.load(labels + inside) * d
+    own = centres + tl.load(labels + tl.minimum(rows, n - 1)[:, None]) * d
     squares = tl.zeros((ROWS, COLUMNS), tl.float64)
     for start in range(0, d, COLUMNS):
-        columns = start + tl.arange(0, COLUMNS)[None, :]
-        y = tl.load(cells + columns, columns < d, 0).to(tl.float64) - tl.load(
-            places + columns, columns < d, 0
-        )
+        y = shifted_rows(X, own, rows[:, None], start + tl.arange(0, COLUMNS)[None, :], n, d)
         squares += y * y
     tl.store(out + rows, tl.sum(squares, 1), rows < n)
 

@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mixmargin.backends.cuda.distances import TILE_POINTS, TILE_ROWS, squared_distances
+from mixmargin.backends.cuda.distances import TILE_POINTS, TILE_ROWS, shifted_rows, squared_distances
 from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
 
 #: Up to this many columns, padding for the tensor cores would cost more than they save.
@@ -72,19 +72,9 @@ class HeldProducts:
         blocks = triton.cdiv(d, _HELD_SIDE)
         rows, warps = _HELD_TILES[blocks]
         _by_held_products[(stride // rows,)](
-            X,
-            *self._parameters,
-            logs,
-            n,
-            K,
-            d,
-            stride,
-            rows,
-            _HELD_SIDE,
-            blocks,
-            num_warps=warps,
-            num_stages=_STAGES,
-        )
+            X, *self._parameters, logs, n, K, d, stride, rows, _HELD_SIDE, blocks,
+            num_warps=warps, num_stages=_STAGES,
+        )  # fmt: skip
 
 
 def choose(log_peaks: Tensor, means: Tensor, W: Tensor) -> Differences | Products | HeldProducts:
@@ -116,12 +106,6 @@ def _by_differences(
 
 
 @inlined
-def _load_rows(X: Pointer, origin: Pointer, rows: Block, columns: Block, n: int, d: int) -> Block:
-    x = tl.load(X + tl.minimum(rows, n - 1)[:, None] * d + columns, columns[None, :] < d, 0).to(tl.float64)
-    return x - tl.load(origin + columns[None, :], columns[None, :] < d, 0)
-
-
-@inlined
 def _whiten(y: Block, W: Pointer, down: Block, across: Block, width: int, z: Block) -> Block:
     """Add to z what one block of W makes of one block of the rows' columns."""
     block = tl.load(W + down[None, :] * width + across[:, None])
@@ -137,7 +121,7 @@ def _by_held_products(
     WIDTH: tl.constexpr = SIDE * BLOCKS
     held = ()  # type: tuple[Block, ...]
     for j in tl.static_range(BLOCKS):
-        held += (_load_rows(X, origin, rows, j * SIDE + side, n, d),)
+        held += (shifted_rows(X, origin, rows[:, None], (j * SIDE + side)[None, :], n, d),)
     for k in range(K):
         squares = tl.zeros((ROWS, SIDE), tl.float64)
         for i in tl.static_range(BLOCKS):
@@ -161,6 +145,7 @@ def _by_products(
     for i in range(0, d, SIDE):
         z = tl.zeros((ROWS, SIDE), tl.float64)
         for j in range(0, i + 1, SIDE):
-            z = _whiten(_load_rows(X, mean, rows, j + side, n, d), whitener, i + side, j + side, width, z)
+            y = shifted_rows(X, mean, rows[:, None], (j + side)[None, :], n, d)
+            z = _whiten(y, whitener, i + side, j + side, width, z)
         squares += z * z
     tl.store(logs + k * stride + rows, tl.load(log_peaks + k) - 0.5 * tl.sum(squares, 1))

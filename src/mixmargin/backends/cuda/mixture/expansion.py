@@ -9,7 +9,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mixmargin.backends.cuda.language import Block, Pointer, inlined, kernel
+from mixmargin.backends.cuda.distances import shifted_rows
+from mixmargin.backends.cuda.language import Pointer, kernel, product_side
 from mixmargin.backends.cuda.mixture.shares import GRAIN
 
 #: The greatest r^2, which leaves log densities and variances right to about 1e-11.
@@ -37,7 +38,7 @@ class Expansion:
     def fill(self, X: Tensor, logs: Tensor) -> None:
         """Write the log densities to `logs`, which has a row per component and a column or more per row."""
         (n, d), (K, stride), (lanes, rows, columns, warps) = X.shape, logs.shape, _DENSITY_TILE
-        lanes = _fitted(lanes, K)
+        lanes = product_side(K, lanes)
         _by_expansion[(triton.cdiv(K, lanes) * (stride // rows),)](
             X, self._origin, self._heights, self._linear, self._quadratic, logs, n, K, d, stride,
             lanes, rows, columns, num_warps=warps, num_stages=_STAGES,
@@ -46,7 +47,7 @@ class Expansion:
     def add(self, X: Tensor, shares: Tensor, sums: Tensor) -> None:
         """Add the rows' moments about the origin to `sums`."""
         (n, d), (K, stride), (lanes, rows, columns, warps) = X.shape, shares.shape, _SUM_TILE
-        lanes, columns = _fitted(lanes, K), _fitted(columns, d)
+        lanes, columns = product_side(K, lanes), product_side(d, columns)
         tiles = triton.cdiv(K, lanes) * triton.cdiv(d, columns)
         length = GRAIN * triton.cdiv(stride, GRAIN * max(1, _PROGRAMS // tiles))
         slots = sums.new_zeros((triton.cdiv(n, length), *sums.shape))
@@ -66,16 +67,6 @@ class Expansion:
         return bool((expanded[:, 2] <= _REACH * scatters).all())
 
 
-def _fitted(most: int, size: int) -> int:
-    return min(most, max(16, triton.next_power_of_2(size)))
-
-
-@inlined
-def _shifted(X: Pointer, origin: Pointer, rows: Block, columns: Block, n: int, d: int) -> Block:
-    x = tl.load(X + tl.minimum(rows, n - 1) * d + columns, columns < d, 0).to(tl.float64)
-    return x - tl.load(origin + columns, columns < d, 0)
-
-
 @kernel
 def _by_expansion(
     X: Pointer, origin: Pointer, heights: Pointer, linear: Pointer, quadratic: Pointer, logs: Pointer,
@@ -88,7 +79,7 @@ def _by_expansion(
     total = tl.zeros((LANES, ROWS), tl.float64)
     for start in range(0, d, COLUMNS):
         columns = start + tl.arange(0, COLUMNS)
-        y = _shifted(X, origin, rows, columns[:, None], n, d)
+        y = shifted_rows(X, origin, rows, columns[:, None], n, d)
         places, is_inside = tl.minimum(ks, K - 1) * d + columns, columns[None, :] < d
         total = tl.dot(tl.load(linear + places, is_inside, 0), y, total, out_dtype=tl.float64)
         total = tl.dot(tl.load(quadratic + places, is_inside, 0), y * y, total, out_dtype=tl.float64)
@@ -108,7 +99,7 @@ def _sum_powers(
     for step in range(0, tl.minimum(length, n - start), ROWS):
         rows = start + step + tl.arange(0, ROWS)
         weights = tl.load(shares + tl.minimum(ks, K - 1) * stride + rows)
-        y = _shifted(X, origin, rows[:, None], columns, n, d)
+        y = shifted_rows(X, origin, rows[:, None], columns, n, d)
         count = tl.dot(weights, ones, count, out_dtype=tl.float64)
         first = tl.dot(weights, y, first, out_dtype=tl.float64)
         second = tl.dot(weights, y * y, second, out_dtype=tl.float64)

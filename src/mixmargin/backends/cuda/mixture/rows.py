@@ -69,13 +69,10 @@ class CardRows:
         """Return the weight of the rows whose likeliest component differs between two mixtures."""
         with self._feed.turn():
             olds, news = (self._step(each).scores(responsibilities=False) for each in (before, after))
-            pairs = zip(olds, news, strict=True)
-            return float(
-                sum(
-                    (rows.explicit_weights() * (old[1] != new[1])).sum()
-                    for (_, rows, old), (*_, new) in pairs
-                )
-            )
+            weight = self._feed.card.zeros(())
+            for (_, rows, old), (*_, new) in zip(olds, news, strict=True):
+                weight += (rows.explicit_weights() * (old[1] != new[1])).sum()
+            return float(weight)
 
     def imputed(self, gaussians: Gaussians) -> Any:
         """Return the rows with each missing cell replaced by its conditional mean."""

@@ -9,12 +9,9 @@ from torch import Tensor
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.svm.rows import median_row, sample_of
 from mixmargin.backends.cpu.threads import spans
-from mixmargin.backends.cuda.card import Card, download
+from mixmargin.backends.cuda.card import PIECE_ENTRIES, Card, download
 from mixmargin.backends.cuda.svm.rows import upload_rows
 from mixmargin.backends.design import Columns
-
-#: The entries of the rows that are copied at once.
-_PIECE_ENTRIES = 1 << 26
 
 
 def centred_design(X: Tensor, rows: Integers, groups: Integers, card: Card) -> tuple["CardDesign", Columns]:
@@ -25,7 +22,7 @@ def centred_design(X: Tensor, rows: Integers, groups: Integers, card: Card) -> t
         8 * len(rows) * (width + n_groups), f"{len(rows):,} centred rows", "use fewer, or device='cpu'"
     )
     A, chosen = card.empty((len(rows), width + n_groups)), card.upload(rows)
-    for part in spans(len(rows), max(1, _PIECE_ENTRIES // width)):
+    for part in spans(len(rows), max(1, PIECE_ENTRIES // width)):
         torch.sub(X[chosen[part]], card.upload(centre), out=A[part, :width])
     A[:, width:] = card.upload(groups[:, None] == np.arange(n_groups))
     spreads = download(torch.linalg.vector_norm(A, torch.inf, dim=0))
@@ -35,7 +32,7 @@ def centred_design(X: Tensor, rows: Integers, groups: Integers, card: Card) -> t
 
 def project(X: Matrix, normals: Floats, card: Card) -> Floats:
     """Return X @ normals.T, for rows on the host or on the card."""
-    on_card, parts = card.upload(normals).double().T, spans(X.shape[0], max(1, _PIECE_ENTRIES // X.shape[1]))
+    on_card, parts = card.upload(normals).double().T, spans(X.shape[0], max(1, PIECE_ENTRIES // X.shape[1]))
     return np.concatenate([download(upload_rows(X[part], card).double() @ on_card) for part in parts])
 
 
@@ -52,7 +49,7 @@ class CardDesign:
 
     def combine(self, coefficients: Floats, chosen: Integers | None = None) -> Floats:
         """Return A[chosen]' coefficients."""
-        if chosen is not None and len(chosen) * self.width > _PIECE_ENTRIES:
+        if chosen is not None and len(chosen) * self.width > PIECE_ENTRIES:
             return self.combine(np.bincount(chosen, coefficients, self.n_rows).astype(float, copy=False))
         A = self._A if chosen is None else self._A[self._card.upload(chosen)]
         return download(self._card.upload(coefficients) @ A)
@@ -75,5 +72,5 @@ class CardDesign:
 
     def _pieces(self, chosen: Integers, weights: Floats) -> Iterator[Tensor]:
         upload = self._card.upload
-        for part in spans(len(chosen), max(1, _PIECE_ENTRIES // self.width)):
+        for part in spans(len(chosen), max(1, PIECE_ENTRIES // self.width)):
             yield self._A[upload(chosen[part])].mul_(upload(np.sqrt(weights[part, None])))

@@ -9,7 +9,7 @@ import triton
 from torch import Tensor
 
 from mixmargin.arrays import Floats
-from mixmargin.backends.cuda.card import Card, download
+from mixmargin.backends.cuda.card import PIECE_ENTRIES, Card, download
 from mixmargin.backends.cuda.language import INTERPRETED
 from mixmargin.backends.cuda.svm import tiles
 
@@ -67,7 +67,7 @@ class CardTable:
     def split(self) -> tuple[Tensor, Tensor]:
         """Each row's high parts and then its low parts, and the `halves` in the same unit."""
         parts = self.card.empty((len(self.values), 2, self.width), torch.float16)
-        step = max(1, (1 << 26) // self.width)
+        step = max(1, PIECE_ENTRIES // self.width)
         for values, part in zip(self.values.split(step), parts.split(step), strict=True):
             high, low = part.unbind(1)
             scaled = values.float().mul_(self.unit)
