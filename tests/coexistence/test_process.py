@@ -21,7 +21,8 @@ def settings():
     return {
         "environment": dict(os.environ),
         "folder": os.getcwd(),
-        "interpreter": (gc.get_threshold(), sys.getrecursionlimit(), sys.getswitchinterval(), sys.excepthook),
+        "collector": (gc.isenabled(), gc.get_threshold()),
+        "interpreter": (sys.getrecursionlimit(), sys.getswitchinterval(), sys.excepthook),
         "signals": signal.getsignal(signal.SIGINT),
         "threads": threading.enumerate(),
         "warnings": (list(warnings.filters), warnings.showwarning),
@@ -56,6 +57,19 @@ print(*(name for name, value in settings().items() if value != before[name]))
 
 def test_no_global_setting_changes():
     assert run_python(SETTINGS).split() == []
+
+
+def test_an_import_leaves_the_garbage_collector_as_the_program_set_it():
+    code = """
+import gc, weakref, mixmargin as mm
+class Cycle: pass
+cycle = Cycle(); cycle.own = cycle; alive = weakref.ref(cycle); del cycle
+mm.NotSeparableError; gc.collect(); print(gc.isenabled(), alive() is None)
+gc.disable(); mm.kernels; print(not gc.isenabled())
+del mm.NotSeparableError
+gc.enable(); gc.freeze(); mm.NotSeparableError; print(gc.get_freeze_count() > 1000)
+"""
+    assert run_python(code).split() == ["True"] * 4
 
 
 def test_a_fit_imports_no_library_that_only_other_jobs_need():
