@@ -1,5 +1,8 @@
 """However the caller holds the same numbers, the answers are the same and the numbers stay as they were."""
 
+import itertools
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +11,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from mixmargin import workflows
+from mixmargin.prepare import Table
 from tests.coexistence.estimators import ESTIMATORS, WEIGHTS, X, Y, answers, name_of
 
 
@@ -64,6 +68,13 @@ def test_a_data_frame_with_its_columns_in_another_order_is_refused(estimator, li
     assert list(model.feature_names_in_) == ["a", "b", "c"]
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[["b", "a", "c"]])
+
+
+def test_the_columns_of_a_dask_frame_come_from_one_reading():
+    frame, readings = pd.DataFrame({"a": X[:, 0], "b": X[:, 0]}), itertools.count()
+    shuffled = dd.from_map(lambda _: frame.sample(frac=1, random_state=next(readings)), [0], meta=frame[:0])
+    table = Table.from_columns(shuffled)
+    assert_array_equal(table.column("a").numbers, table.column("b").numbers)
 
 
 def test_a_workflow_reads_gaps_and_categories_alike_in_a_file_and_in_either_data_frame(tmp_path):

@@ -69,6 +69,24 @@ def test_a_version_1_file_still_gives_the_answers_it_gave(kind):
             assert found[name][: len(values)] == values
 
 
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_a_version_1_file_opens_whole(kind, tmp_path):
+    def content(path):
+        """Every value of the file, under its place in the document."""
+        document, members = unpack(path)
+        return dict(leaves(document["model"], members))
+
+    def leaves(node, members, *place):
+        if isinstance(node, dict | list):
+            for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+                yield from leaves(child, members, *place, key)
+        else:
+            yield place, members.get(node, node)
+
+    mm.save(mm.load(VERSION_1 / f"{kind}.mm"), tmp_path / "again.mm")
+    assert content(VERSION_1 / f"{kind}.mm").items() <= content(tmp_path / "again.mm").items()
+
+
 def test_the_version_1_files_cover_every_estimator_and_encoder():
     text = "".join(json.dumps(unpack(path)[0]) for path in VERSION_1.glob("*.mm"))
     public = [

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
@@ -27,6 +28,7 @@ Bonn,,-12
 Rome,1.91,1500.75
 """
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = CLEAN.replace(",,", ",NA,").replace(",", " ")
 CITIES = ["Zürich", "Bonn", "Rome", "Bonn", "Rome"]
 HEADER, BODY = CLEAN.split("\n", 1)
 
@@ -59,7 +61,7 @@ SPELLINGS = {
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
-    "spaces": CLEAN.replace(",,", ",NA,").replace(",", "  "),
+    "spaces": SPACED.replace(" ", "  "),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("1234", "1.234").replace("2200", "2.200"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("2200", '"2,200"'),
@@ -72,6 +74,12 @@ SPELLINGS = {
     "padded title": "Survey,,\n,,\n" + CLEAN,
     "export details": "Year:,2024,\nSource:,field work,\n" + CLEAN,
     "comments": "# a, b\n# c\n" + CLEAN,
+    "a comment as wide as the table": "# by us, today, version 1\n# height: m, weight: g\n" + CLEAN,
+    "NumPy's header": "# Survey of the spring of 2024\n# " + SPACED,
+    "R's write.table": '"city" "height" "weight"\n'
+    + "".join(
+        re.sub(r"^\w+", rf'"{n}" "\g<0>"', row) + "\n" for n, row in enumerate(SPACED.splitlines()[1:])
+    ),
     "separator line": "sep=;\n" + EUROPEAN,
     "rule under the header": HEADER + "\n,-,---\n" + BODY,
     "group names": "Place,Body,\n" + CLEAN,
@@ -95,7 +103,9 @@ def test_a_file_as_people_save_it_gives_the_clean_columns(read, spelling):
     assert_clean(read(SPELLINGS[spelling]))
 
 
-@pytest.mark.parametrize("content", [BODY, "Survey\n\n" + BODY, EUROPEAN.split("\n", 1)[1]])
+@pytest.mark.parametrize(
+    "content", [BODY, "Survey\n\n" + BODY, "# spring, 2024\n" + BODY, EUROPEAN.split("\n", 1)[1]]
+)
 def test_a_file_without_a_header_keeps_its_first_row(read, content):
     table = read(content)
     assert_clean(table, names=("column1", "2", "-1"))
@@ -114,6 +124,11 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         ("HAM,hello there\nspam,win now\nham,see you\n", ["column1", "column2"]),
         ("1,2\n3,4\n5,7\n", ["column1", "column2"]),
         ("x,x,\n1,2,3\n3,4,5\n", ["x", "x_2", "column3"]),
+        ("#,name,x\n1,a,2.5\n2,b,3\n", ["#", "name", "x"]),
+        ("# of rooms,x\nNA,NA\n1,2.5\n2,3\n", ["# of rooms", "x"]),
+        ("# of rooms,x\n1,2.5,\n2,3,\n", ["# of rooms", "x", "column3"]),
+        ("# x y\n1.5 2\n2.5 3\n", ["x", "y"]),
+        ("# lengths\n1.5,2\n2.5,3\n", ["column1", "column2"]),
         ("Heights\nx\n1\n2\n", ["x"]),
     ],
 )
@@ -157,13 +172,26 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
 
 @pytest.mark.parametrize(
     ("content", "point", "comma"),
-    [('a,b\n7,x\n"1,234",y\n', 1234, 1.234), ("a;b\n7;x\n1.234;y\n", 1.234, 1234)],
+    [
+        ('a,b\n7,x\n"1,234",y\n', 1234, 1.234),
+        ("a;b\n7;x\n1.234;y\n", 1.234, 1234),
+        ("a;b\n7;2.5\n1,234;3.5\n", 1234, 1.234),
+    ],
 )
 def test_a_number_with_two_readings_is_never_guessed(read, content, point, comma):
     with pytest.raises(ValueError, match=r"column 'a', row 3: .* could be 1.234 or 1234; pass --decimal"):
         read(content)
     assert read(content, decimal=".").column("a").numbers.tolist() == [7, point]
-    assert read(content, decimal=",").column("a").numbers.tolist() == [7, comma]
+    assert read(content.replace(".5", ""), decimal=",").column("a").numbers.tolist() == [7, comma]
+
+
+def test_a_decimal_point_in_one_column_settles_the_commas_of_another(read):
+    table = read('pay,years\n"55,000",2.5\n"61,250",3\n950,1\n')
+    assert table.column("pay").numbers.tolist() == [55_000, 61_250, 950]
+
+
+def test_rows_that_only_look_like_comments_are_kept(read):
+    assert read("# 1,2.5\n# 2,3.5\nother,4\n").column("2").numbers.tolist() == [2.5, 3.5, 4]
 
 
 @pytest.mark.parametrize(

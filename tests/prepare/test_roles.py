@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from mixmargin.prepare import Choice, Table, assign_roles
 from mixmargin.prepare.roles import set_codes_apart
@@ -92,8 +94,15 @@ def test_spellings_of_one_label_merge_and_different_labels_do_not(cells, levels)
     assert Table.from_columns({"c": cells}).column("c").labels.levels == levels
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, lambda d: pd.DataFrame(d).convert_dtypes()])
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame, pl.DataFrame, pa.table, lambda d: pd.DataFrame(d).convert_dtypes()]
+)
 def test_a_data_frame_keeps_its_gaps(frame):
     table = Table.from_columns(frame({"x": [1, None, 3], "c": ["a", "b", None]}))
     np.testing.assert_array_equal(table.column("x").numbers, [1, np.nan, 3])
     assert table.column("c").labels.codes.tolist() == [0, 1, -1]
+
+
+def test_what_is_no_table_is_named():
+    with pytest.raises(ValueError, match="dense 2-D array, which this csr_matrix is not"):
+        Table.from_columns(sparse.csr_matrix(np.eye(3)))

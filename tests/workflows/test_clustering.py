@@ -64,7 +64,14 @@ def test_dropped_duplicates_count_once_and_still_get_their_cluster(tmp_path):
 
 def test_more_than_nine_groups_are_found_in_a_wide_table():
     rows, groups = make_blobs(440, 15, centers=11, random_state=0)
-    assert adjusted_rand_score(groups, workflows.cluster(rows).model.predict(rows)) == 1
+    result = workflows.cluster(rows)
+    assert adjusted_rand_score(groups, result.model.predict(rows)) == 1
+    # Nine sizes in three shapes, and then the sizes 8 to 20 in one.
+    assert "among 40 candidates" in str(result.summary.sections)
+
+
+def test_the_model_records_a_finding_of_one_sentence_as_it_is():
+    assert workflows.cluster(FRAME, k=1).model.record["finding"] == "The 300 rows form a single cluster."
 
 
 def test_a_model_chosen_on_a_sample_is_fitted_to_all_rows(monkeypatch):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,6 +32,14 @@ def test_outliers_that_resemble_each_other_are_flagged_now_and_by_the_saved_mode
     assert {found["row"] for found in result.summary.facts["outliers"]} >= set(range(1, 9))
     assert result.summary.facts["flagged"] == 10
     assert result.model.predict(rows[:8]).all()
+
+
+def test_the_finding_gives_only_the_first_of_a_rows_reasons():
+    rows = np.random.default_rng(0).normal(100, 1, (200, 3))
+    rows[0] = 190, 150, 130
+    summary = workflows.outliers(rows).summary
+    assert summary.facts["outliers"][0]["reason"].count("expected about") == 3
+    assert re.search(r"row 1: column1 is 190, expected about [\d.]+\.$", summary.finding)
 
 
 def test_empty_rows_do_not_count_towards_the_least():

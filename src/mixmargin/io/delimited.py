@@ -186,7 +186,8 @@ def _trimmed(row: Row, width: int, place: str) -> Row:
     if len(row) < width or not is_blank(row[width:]):
         raise ValueError(
             f"{place}: {counted(len(row), 'cell')} where the table has {width}, starting with "
-            f"{quoted(row[0])}; fix the row, or pass --skip-last N if it is a footnote"
+            f"{quoted(row[0])}; fix the row, or leave out titles with --skip N and footnotes with "
+            "--skip-last N"
         )
     return row[:width]
 

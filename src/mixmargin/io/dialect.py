@@ -14,6 +14,7 @@ Row: TypeAlias = list[str]
 
 #: In order of preference, since a comma is the likeliest of these to occur inside a cell.
 _SEPARATORS = "\t;|,"
+_WORD = re.compile(r'"[^"]*"|\S+')
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+(,\d+)?\s*")
 
 
@@ -73,9 +74,9 @@ def _separator(lines: Sequence[str]) -> str:
             agreement[separator] = count if width > 1 else 0
     if any(agreement.values()):
         return max(agreement, key=agreement.__getitem__)
-    words = [line.split() for line in filled[-20:]]
-    is_spaced = usual_width(words)[0] > 1 and are_mostly_numbers([word for row in words for word in row])
-    return " " if is_spaced else ","
+    words = [_WORD.findall(line) for line in filled[-20:] if not line.startswith("# ")]
+    bare = [word for row in words for word in row if not word.startswith('"')]  # R quotes all but numbers.
+    return " " if usual_width(words)[0] > 1 and are_mostly_numbers(bare) else ","
 
 
 def _dialect(lines: Sequence[str], separator: str, *, lenient: bool = False) -> Dialect:

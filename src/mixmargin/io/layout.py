@@ -14,6 +14,7 @@ from mixmargin.prepare.numerals import Notation, are_mostly_numbers, is_gap
 _SAMPLE_CELLS = 4000
 _YEARS = range(1800, 2200)
 _LONG_RUN = 5
+_COMMENT = re.compile(r"\s*#([\s#]|$)")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
     columns = [[row[position] for row in sample] for position in range(width)]
     numeric = {position for position, cells in enumerate(columns) if are_mostly_numbers(cells)}
 
-    top = min(rows) if options.skip is not None else _top_row(rows, width, numeric)
+    top = (
+        _top_row(_past_comments(rows, width, numeric), width, numeric) if options.skip is None else min(rows)
+    )
     below = [row for number, row in rows.items() if number > top and len(row) == width]
     has_header = _is_header(rows[top], below, numeric) if options.header is None else options.header
     if options.decimal:
@@ -49,7 +52,7 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
     else:
         cells = [cell for position in numeric for cell in columns[position]]
         notation = Notation.seen_in(cells, default=None if dialect.separator == ";" else ".")
-    headings = _headings(rows[top], width, below) if has_header else [""] * width
+    headings = _headings(_unmarked(rows[top], width), width, below) if has_header else [""] * width
     title_rows = sum(number < top for number in rows)
     # A row of dashes under the header is a rule, or stands for units.
     is_ruled = has_header and top + 1 in rows and not "".join(rows[top + 1]).strip("-= ")
@@ -59,6 +62,33 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
 
 def _holds_data(row: Row, numeric: set[int]) -> bool:
     return are_mostly_numbers([cell for position, cell in enumerate(row) if position in numeric])
+
+
+def _has_names(row: Row, numeric: set[int]) -> bool:
+    """Tell whether a row has words where the table has numbers."""
+    return not _holds_data(row, numeric) and not all(
+        is_gap(cell) for place, cell in enumerate(row) if place in numeric
+    )
+
+
+def _past_comments(rows: dict[int, Row], width: int, numeric: set[int]) -> dict[int, Row]:
+    """Leave out the comments above a table of numbers. The last one may be its header, as NumPy writes it."""
+
+    def is_comment(row: Row) -> bool:
+        return bool(_COMMENT.match(row[0])) and not (len(row) == width and _holds_data(row, numeric))
+
+    comments = list(itertools.takewhile(lambda number: is_comment(rows[number]), rows))
+    others = dict(itertools.islice(rows.items(), len(comments), None))
+    if not (comments and others and numeric):
+        return rows
+    names, first = _unmarked(rows[comments[-1]], width), next(iter(others.values()))
+    fits = len(names) >= width - is_blank(first[-1:]) and is_blank(names[width:])
+    return {comments[-1]: names} | others if fits and not _has_names(first, numeric) else others
+
+
+def _unmarked(row: Row, width: int) -> Row:
+    """Drop the mark of ``# x y``, which a separator of spaces makes a cell of its own."""
+    return row[1:] if row[0] == "#" and len(row) == width + 1 and row[-1].strip() else row
 
 
 def _top_row(rows: dict[int, Row], width: int, numeric: set[int]) -> int:
@@ -87,7 +117,7 @@ def _is_header(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
         return not are_mostly_numbers(row)
     if len(row) != len(below[0]):
         return True
-    if not _holds_data(row, numeric) and not all(is_gap(row[position]) for position in numeric):
+    if _has_names(row, numeric):
         return True
     # There is no word above a number, so look at the other columns: a name does not recur as a value.
     tops = {place: fold(cell) for place, cell in enumerate(row) if place not in numeric and cell.strip()}

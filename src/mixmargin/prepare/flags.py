@@ -63,6 +63,12 @@ def in_words(reasons: Sequence[Any], numbers: Sequence[Number]) -> str:
     return "; ".join(phrases)
 
 
+def leading_reason(words: str) -> str:
+    """Return the first of the reasons that `in_words` wrote."""
+    found, link, rest = words.partition(", expected about ")
+    return found + link + rest.partition(";")[0]
+
+
 def leading_column(words: str) -> str:
     """Return the name of the first column in what `in_words` wrote."""
     return words.partition(", expected about ")[0].rpartition(" is ")[0]

@@ -77,10 +77,13 @@ class Notation:
         The mark that the file seems to use; None where nothing tells.
     stated : bool
         The user named the mark, so no column may use the other.
+    confirmed : bool
+        The separator suggests the mark, and some numbers can be read with no other.
     """
 
     decimal: str | None = "."
     stated: bool = False
+    confirmed: bool = False
 
     @classmethod
     def seen_in(cls, cells: Sequence[str], *, default: str | None) -> "Notation":
@@ -90,8 +93,12 @@ class Notation:
             for shape, count in _shapes(cells).items()
             if "." in shape or "," in shape
         )
-        return cls(default if votes == 0 else "." if votes > 0 else ",")
+        if votes == 0:
+            return cls(default)
+        mark = "." if votes > 0 else ","
+        return cls(mark, confirmed=mark == default)
 
     def settles(self, cell: str) -> bool:
         """Tell whether a cell with two readings, such as ``1,234``, can be read with `decimal`."""
-        return self.stated or (self.decimal is not None and self.decimal in cell) or self.decimal == ","
+        is_sure = self.stated or self.confirmed or self.decimal == ","
+        return is_sure or (self.decimal is not None and self.decimal in cell)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixmargin.arrays import Integers, Matrix, used_columns
+from mixmargin.backends.kinds import is_dask
 from mixmargin.prepare.columns import Column, NumberColumn, column_of
 from mixmargin.prepare.labels import fold
 from mixmargin.prepare.numerals import Notation
@@ -66,14 +67,18 @@ class Table:
     @classmethod
     def from_columns(cls, data: Any, name: str = "the table", first_row: int = 1) -> "Table":
         """Make a table of a pandas or Polars data frame, a mapping of names to arrays, or a 2-D array."""
+        data = data.compute() if is_dask(data) else data  # Each reading may give its rows another order.
         if hasattr(data, "items"):
             pairs = list(data.items())
-        elif hasattr(data, "columns"):
-            pairs = [(heading, data[heading]) for heading in data.columns]
-        elif np.ndim(data) == 2:
-            pairs = [("", values) for values in np.asarray(data).T]
+        elif hasattr(data, "columns"):  # Those of an Arrow table are its values, not their names.
+            pairs = [(heading, data[heading]) for heading in getattr(data, "column_names", data.columns)]
+        elif (array := np.asarray(data)).ndim == 2:
+            pairs = [("", values) for values in array.T]
         else:
-            raise ValueError("a table is a file's path, a data frame, a mapping of columns or a 2-D array")
+            raise ValueError(
+                "a table is a file's path, a data frame, a mapping of columns or a dense 2-D array, "
+                f"which this {type(data).__name__} is not"
+            )
         arrays = [_as_array(values) for _, values in pairs]
         if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1 or not len(arrays[0]):
             raise ValueError(f"{name} needs at least one row, and columns of one length")

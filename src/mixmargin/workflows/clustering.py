@@ -173,7 +173,7 @@ def _summary(job: Job, data: Measurements, grouping: Grouping, totals: Totals | 
 def _description(grouping: Grouping, n_rows: int) -> Iterator[str]:
     k, shape = grouping.mixture.n_components, grouping.mixture.covariance_type
     yield f"A Gaussian mixture with {counted(k, 'component')} and {shape} covariances: {_SHAPES[shape]}."
-    candidates = counted(len(grouping.search.results_["bic"]), "candidate")
+    candidates = counted(grouping.n_candidates, "candidate")
     sample = f", on a sample of {grouping.n_searched:,} rows" if n_rows > grouping.n_searched else ""
     yield f"BIC, which weighs fit against size, chose among {candidates}{sample}."
     if (size := grouping.search.best_estimator_.n_components) != k:

@@ -13,7 +13,7 @@ from mixmargin.io.tables import as_table
 from mixmargin.mixture import MixtureOutlierDetector
 from mixmargin.parameters import check_real
 from mixmargin.prepare import Choice, Role, TableModel
-from mixmargin.prepare.flags import flag_columns, leading_column
+from mixmargin.prepare.flags import flag_columns, leading_column, leading_reason
 from mixmargin.prepare.model import Added, spread_out
 from mixmargin.prepare.roles import having
 from mixmargin.prepare.wording import counted, figure, listed, share
@@ -89,7 +89,7 @@ def _summary(job: Job, data: Measurements, detector: MixtureOutlierDetector, fla
     finding = f"Flagged as outliers: {len(worst):,} of {len(flagged):,} rows ({share(flagged.mean())})."
     sections = []
     if len(worst):
-        finding += f" The most unusual is row {rows[0]}: {reasons[0]}."
+        finding += f" The most unusual is row {rows[0]}: {leading_reason(reasons[0])}."
         leading = Counter(map(leading_column, reasons)).most_common()
         sentences = [
             "Rows are numbered as in a spreadsheet. Each point of score is a row 2.7 times less likely.",

@@ -47,6 +47,7 @@ _MOST_WIDE_COMPONENTS = 20
 class Grouping:
     """A mixture of all rows, and the search on `n_searched` of them that is behind it.
 
+    `n_candidates` also counts those of a second search, whichever of the two won.
     `is_one_peak` tells that all its components run together; they are then kept, as the only division
     that the table offers.
     """
@@ -54,6 +55,7 @@ class Grouping:
     search: GaussianMixtureSearch
     mixture: GaussianMixture
     n_searched: int
+    n_candidates: int
     is_one_peak: bool = False
 
 
@@ -103,10 +105,12 @@ def find_groups(
         return start.fit(values if all_rows is None else all_rows(piles))
 
     search = run(sample, k or range(1, min(_FIRST_SIZES, len(sample) // 2) + 1), data.shapes)
+    n_candidates = len(search.results_["bic"])
     if k is None and search.best_estimator_.n_components >= _FIRST_SIZES - 1:
         fewer = values[data.sample(seed, _FURTHER_ROWS)]
         sizes = data.sizes and range(_FIRST_SIZES - 1, _MOST_WIDE_COMPONENTS + 1)
         further = run(fewer, sizes, [search.best_estimator_.covariance_type])
+        n_candidates += len(further.results_["bic"])
         is_better = further.best_score_ < search.best_estimator_.bic(fewer)
         if is_better and not further.best_estimator_.diagnostics_.collapsed:
             search, sample = further, fewer
@@ -120,10 +124,10 @@ def find_groups(
         if len(groups.counts) < best.n_components:
             merged = fit_all(*groups[:3], shape)
             if not merged.diagnostics_.collapsed:
-                return Grouping(search, merged, len(sample), is_one_peak)
+                return Grouping(search, merged, len(sample), n_candidates, is_one_peak)
     if len(sample) < len(values) or all_rows:
         best = fit_all(best.weights_, best.means_, best.covariances_, best.covariance_type)
-    return Grouping(search, best, len(sample), is_one_peak)
+    return Grouping(search, best, len(sample), n_candidates, is_one_peak)
 
 
 def _search(

@@ -75,7 +75,10 @@ class Job:
         common |= {"columns": {"used": used, "left_out": self.left_out(used)}, "notes": self.table.notes}
         recorded = settings | ({"choice": vars(settings["choice"])} if "choice" in settings else {})
         # The finding's later sentences may quote a row, which has no place in a model file.
-        record = common | {"settings": recorded, "finding": summary.finding.partition(". ")[0] + "."}
+        record = common | {
+            "settings": recorded,
+            "finding": summary.finding.partition(". ")[0].removesuffix(".") + ".",
+        }
         model = replace(model, record=plain_data(record))
         return Result(
             model,
