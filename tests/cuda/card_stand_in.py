@@ -4,10 +4,16 @@ In the interpreter every tensor is the host's, so code that mixes the two sides,
 memory to NumPy, would pass. Here memory that was asked for on `CARD` is marked, and such code fails.
 """
 
+from contextlib import contextmanager
+
 import numpy as np
+import pytest
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from triton.runtime.interpreter import InterpretedFunction
+
+from mixmargin.backends.cuda import card, tensors
 
 CARD, HOST = torch.device("cpu", 1), torch.device("cpu")
 
@@ -73,8 +79,10 @@ class StrictCard(TorchFunctionMode):
         return mark(function(*arguments, **options))
 
 
-def strictly(launch):
-    """Make a launch of the interpreter refuse the host's tensors."""
+@contextmanager
+def standing_in():
+    """Make `CARD` the current GPU, and have the interpreter's launches refuse the host's tensors."""
+    launch = InterpretedFunction.run
 
     def checked(kernel, *arguments, **options):
         with torch._C.DisableTorchFunction():
@@ -82,4 +90,8 @@ def strictly(launch):
                 raise ValueError(f"{kernel.__name__} was given an array on the host")
             return launch(kernel, *arguments, **options)
 
-    return checked
+    with pytest.MonkeyPatch.context() as patch, StrictCard():
+        patch.setattr(InterpretedFunction, "run", checked)
+        for module in card, tensors:
+            patch.setattr(module, "current_device", lambda: CARD)
+        yield

@@ -11,20 +11,10 @@ import pytest
 
 
 def interpret():
-    """Switch the interpreter on, with a card that is strict about what lies on it."""
+    """Switch the interpreter on, less its patching at each call and the overflow checks that it ignores."""
     os.environ["TRITON_INTERPRET"] = "1"
     from triton.runtime import interpreter
 
-    from mixmargin.backends.cuda import card
-    from tests.cuda.card_stand_in import CARD, strictly
-
-    card.current_device = lambda: CARD
-    interpreter.InterpretedFunction.run = strictly(interpreter.InterpretedFunction.run)
-    hasten(interpreter)
-
-
-def hasten(interpreter):
-    """Spare the interpreter patching Triton anew at each call, and overflow checks that it never reads."""
     patch, patched, lasting = interpreter._patch_lang, set(), SimpleNamespace(restore=lambda: None)
 
     def patch_once(function):
@@ -48,9 +38,9 @@ else:
 
 @pytest.fixture(autouse=True)
 def strict_card():
-    from tests.cuda.card_stand_in import StrictCard
+    from tests.cuda.card_stand_in import standing_in
 
-    with nullcontext() if torch.cuda.is_available() else StrictCard():
+    with nullcontext() if torch.cuda.is_available() else standing_in():
         yield
 
 
