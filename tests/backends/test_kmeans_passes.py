@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from mixmargin.backends import Team, cluster_rows
+from mixmargin.mixture.kmeans import kmeans_plusplus
 
 FORMS = {"float64": np.asarray, "float32": lambda X: X.astype(np.float32), "sparse": sparse.csr_array}
 every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -202,3 +203,25 @@ def test_errors_and_utilities_before_and_after_a_small_solve(rows_of, form, offs
         assert_allclose(utilities, np.bincount(labels, weights * (second - first)), rtol=1e-7)
     means = [np.average(X[labels == k], axis=0, weights=weights[labels == k]) for k in range(6)]
     assert_allclose(solved.centres, means, atol=1e-8)
+
+
+@pytest.mark.parametrize(("far", "heavy"), [(1e14, 1), (30, 1e14)])
+def test_a_small_solve_ends_on_the_means_beside_a_far_or_heavy_row(rows_of, far, heavy):
+    random = np.random.default_rng(0)
+    X, weights = np.append(random.normal(size=99), far)[:, None], np.append(random.random(99), heavy)
+    sample = rows_of(X, weights).sample(100, random)
+    for start in ([[-2.0], [-2.1]], [[-2.0], [0.0], [3 * far]]):
+        centres, totals, _, _ = sample.solve_small(np.array(start), 0.0, 100)
+        labels = naive_distances(X, centres).argmin(axis=1)
+        assert_allclose(totals, np.bincount(labels, weights, len(start)), rtol=1e-9)
+        for k in np.unique(labels):
+            assert_allclose(centres[k], np.average(X[labels == k], 0, weights[labels == k]), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("n", "d", "K"), [(5, 1, 5), (70, 3, 2), (333, 17, 25)])
+def test_a_small_seeding_draws_the_centres_that_the_solver_does(rows_of, monkeypatch, n, d, K):
+    random = np.random.default_rng(0)
+    sample = rows_of(random.normal(size=(n, d)), random.random(n)).sample(n, random)
+    centres = kmeans_plusplus(sample, K, np.random.default_rng(1))
+    monkeypatch.setattr(sample, "seed_small", lambda _: None)
+    assert_array_equal(centres, kmeans_plusplus(sample, K, np.random.default_rng(1)))

@@ -1,5 +1,6 @@
 """What EM does between its passes, on the host whatever the device, and short cuts for rows there."""
 
+from mixmargin.backends.cpu.mixture.averaging import Averaging, Parameters
 from mixmargin.backends.cpu.mixture.factors import RESOLUTION, whiten
 from mixmargin.backends.cpu.mixture.gains import has_arrived, may_reach, remaining_gain
 from mixmargin.backends.cpu.mixture.pooled import PooledRows
@@ -7,8 +8,8 @@ from mixmargin.backends.cpu.mixture.rows import Rows
 from mixmargin.backends.cpu.mixture.scarce import ScarceRows
 from mixmargin.backends.cpu.mixture.secants import DEPTH, Secants
 from mixmargin.backends.cpu.mixture.shapes import equalise_shapes, equalise_volumes, rotate_to_common_axes
-from mixmargin.backends.cpu.mixture.small import Averaging, SmallAscent
-from mixmargin.backends.moments import Expectation, Gaussians, MixtureData, Moments
+from mixmargin.backends.cpu.mixture.small import SmallAscent
+from mixmargin.backends.moments import Expectation, MixtureData
 
 __all__ = [
     "DEPTH",
@@ -48,9 +49,7 @@ def hastened(data: MixtureData) -> Expectation | None:
     return None
 
 
-def small_ascent(
-    data: MixtureData, step: Averaging, start: Moments, gaussians: Gaussians
-) -> SmallAscent | None:
+def small_ascent(data: MixtureData, step: Averaging, start: Parameters) -> SmallAscent | None:
     """Return EM as compiled runs of steps, or None where a pass is long enough to repay a call per step."""
-    block = data.as_block(len(start.counts), full=step.full) if isinstance(data, Rows) else None
-    return block and SmallAscent(block, step, start, gaussians)
+    block = data.as_block(len(start[0]), full=start[2].ndim == 3) if isinstance(data, Rows) else None
+    return block and SmallAscent(block, step, start)

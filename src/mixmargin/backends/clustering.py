@@ -106,6 +106,9 @@ class ClusterSample(ClusterArray, Protocol):
     def appraise(self, centres: Floats) -> Solution:
         """Return the weights, errors and utilities of the centres."""
 
+    def seed_small(self, draws: Floats) -> Floats | None:
+        """Make centres of the uniform draws of greedy k-means++ in one call, or None as in `solve_small`."""
+
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
         """Run Lloyd's steps in one call, until one would lower the distortion by at most that fraction.
 

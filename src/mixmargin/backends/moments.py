@@ -70,7 +70,8 @@ class Moments(NamedTuple):
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows, by a formula that does not cancel (Chan et al.)."""
         counts = self.counts + other.counts
-        ours, theirs = (per_component(part.counts / counts, self.covariances) for part in (self, other))
+        ours = per_component(self.counts / counts, self.covariances)
+        theirs = per_component(other.counts / counts, self.covariances)
         step = other.means - self.means
         between = ours * theirs * outer_squares(step, self.covariances)
         return Moments(

@@ -7,7 +7,7 @@ from typing import Generic, cast
 
 from mixmargin.backends import MixtureData
 from mixmargin.backends.ascent import hastened, pooled, small_ascent
-from mixmargin.backends.moments import Expectation, Moments
+from mixmargin.backends.moments import Expectation
 from mixmargin.mixture.acceleration import accelerated_steps
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.em import EMStep, Model, P, em_steps
@@ -41,8 +41,7 @@ class Climb(Generic[P]):
         self._small, self._may_hasten = None, False
         if accelerate and isinstance(model, MaximumLikelihood) and model.averaging:
             self._may_hasten = model.full and not (model.pooled or model.floor.ridge)
-            moments = Moments(start.weights, start.means, start.covariances)
-            self._small = small_ascent(data, model.averaging, moments, start.gaussians)
+            self._small = small_ascent(data, model.averaging, cast("Mixture", start))
 
     def run(self, rule: Rule, max_steps: int, report: Report = silent) -> "Climb[P]":
         """Step until the rule is met, or there have been `max_steps` in all."""

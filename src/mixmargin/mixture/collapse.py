@@ -53,14 +53,17 @@ class Verdict(NamedTuple):
         return self.rank > (other.credible, other.merit + margin)
 
 
-def judge(climb: Climb[Any]) -> Verdict:
-    """Judge the fit that a climb has reached. If any component has collapsed, this takes a pass."""
+def judge(climb: Climb[Any], bar: float = -np.inf) -> Verdict:
+    """Judge the fit that a climb has reached. A collapse takes a pass, unless below the `bar` anyway."""
     data, model, mixture = climb.data, climb.model, climb.mixture
     if not (climb.history and isinstance(model, MaximumLikelihood)):  # A prior prevents collapse.
         return Verdict((), True, mixture, climb.height)
     collapsed, pinned = find_collapsed(model, mixture, climb.step.moments, data.n_rows)
     if not collapsed.any():
         return Verdict((), True, mixture, climb.height)
+    numbers = tuple(collapsed.nonzero()[0].tolist())
+    if climb.height < bar:
+        return Verdict(numbers, False, mixture, climb.height)
     pooled, covariances = _pooled(mixture, ~collapsed, model.floor), mixture.covariances.copy()
     # A large component may be thin by right. Only its directions on the floor are in doubt.
     most = np.where(
@@ -72,7 +75,6 @@ def judge(climb: Climb[Any]) -> Verdict:
     merit = data.expected_moments(widened.gaussians, full=False).log_likelihood / data.total_weight
     merit -= _HANDICAP * (1 + collapsed.mean())
     rows = mixture.weights[pinned] * max(data.n_rows, data.total_weight)
-    numbers = tuple(np.flatnonzero(collapsed).tolist())
     return Verdict(numbers, bool((rows >= _STRAY_ROWS).all()), widened, merit)
 
 
@@ -105,8 +107,9 @@ def find_collapsed(
     pinned = directions > 0
     thin = _has_few_rows(model, mixture, n_rows) & (not model.pooled)
     if thin.any():
-        pooled = average(mixture.weights, covariances)
-        thin[thin] = _relative(covariances[thin], pooled, floor)[0].min(axis=1) < _THIN
+        pooled, W = average(mixture.weights, covariances), mixture.gaussians.whiteners[thin]
+        ratios = W * pooled * W if W.ndim == 2 else np.linalg.eigvalsh(W @ pooled @ W.mT)
+        thin[thin] = ratios.max(axis=1) * _THIN > 1
     return pinned | thin, pinned
 
 

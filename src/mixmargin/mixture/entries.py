@@ -50,8 +50,8 @@ def sample_sizes(K: int, d: int, full: bool) -> SampleSizes:
 
 def attempt(kind: str, climb: Climb[Mixture], max_steps: int, rival: Verdict | None = None) -> Entry:
     """Run a climb until it has roughly settled, or has no hope of passing a rival."""
-    rule = near_the_top(TOLERANCE, rival.merit if rival and rival.credible else -np.inf)
-    return Entry(kind, climb, judge(pursue(climb, rule, max_steps)))
+    bar = rival.merit if rival and rival.credible else -np.inf
+    return Entry(kind, climb, judge(pursue(climb, near_the_top(TOLERANCE, bar), max_steps), bar))
 
 
 def distinct(entries: list[Entry]) -> Iterator[Entry]:

@@ -95,7 +95,7 @@ class Floor:
         """Return the number of directions in which only the floor or the ridge holds each one up."""
         level = 2 * (self.variances + self.ridge)
         if covariances.ndim == 2:
-            return np.count_nonzero(covariances <= level, axis=1)
+            return np.add.reduce(covariances <= level, axis=1)
         pinned = np.zeros(len(covariances), np.intp)
         if low := whiten(covariances, level)[1]:
             units = _units(covariances[low], level, 2 * RESOLUTION)

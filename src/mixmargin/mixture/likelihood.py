@@ -54,10 +54,12 @@ class MaximumLikelihood:
         self.averaging = None
         if structure.linear and not self.fixed.any():
             spherical, floor = structure.shape == "I", self.floor
-            self.averaging = Averaging(self.full, spherical, self.pooled, floor.ridge, floor.variances)
+            self.averaging = Averaging(spherical, self.pooled, floor.ridge, floor.variances)
 
     def maximize(self, moments: Moments, previous: Mixture | None = None) -> Mixture:
         """Take the M step. Structures without a closed form start from the `previous` mixture."""
+        if self.averaging and (parameters := self.averaging.step(moments)):
+            return Mixture(*parameters)
         counts, means, scatters = moments.counts, moments.means, moments.covariances
         weights = counts / np.add.reduce(counts) if self.fixed.weights is None else self.fixed.weights
         if self.fixed.means is not None:

@@ -18,9 +18,8 @@ from mixmargin.mixture.starts import temper
 from mixmargin.mixture.stopping import Goal
 from mixmargin.mixture.workspace import Sample
 
-#: A component splits across its longest axis, by a column, into a core and a halo, or across a random axis.
-WAYS = ("longest", "column", "nested", "random")
-
+#: Among more components than this, cuts at random find optima that the others miss.
+_FEW = 3
 #: The halves of a normal distribution have their means this many deviations from its own,
 #: and two distinct groups about that many.
 _HALF_MEAN, _MODE_MEAN = np.sqrt(2 / np.pi), 0.9
@@ -51,25 +50,29 @@ class Splits(NamedTuple):
     gains: Floats
 
 
+def ways_for(K: int, d: int) -> tuple[str, ...]:
+    """Return the ways to split: across the longest axis, by a column, into core and halo, or at random."""
+    if d == 1:  # There is only one axis.
+        return "longest", "nested"
+    return ("longest", "column", "nested", "random")[: 3 + (K > _FEW)]
+
+
 def rearrange(
     mixture: Mixture, merge: tuple[int, ...] = (), split: tuple[Splits, int] | None = None
 ) -> Moments:
     """Return the mixture's moments, with a pair merged and a component replaced by its halves."""
-    whole, K = mixture.as_moments(), len(mixture.weights)
-    parts = [
-        whole.take(np.array([k for k in range(K) if k not in merge and not (split and k == split[1])], int))
-    ]
+    (weights, means, covariances, _), K = mixture, len(mixture.weights)
+    kept = [k for k in range(K) if k not in merge and not (split and k == split[1])]
+    parts = [Moments(weights.take(kept), means.take(kept, axis=0), covariances.take(kept, axis=0))]
     if merge:
-        parts.append(_one(whole, merge[0]).merge(_one(whole, merge[1])))
+        one, other = (Moments(weights[k : k + 1], means[k : k + 1], covariances[k : k + 1]) for k in merge)
+        parts.append(one.merge(other))
     if split:
         (halves, _), k = split
-        counts, means, covariances = halves.counts[k::K], halves.means[k::K], halves.covariances[k::K]
-        parts.append(Moments(counts * (mixture.weights[k] / (counts[0] + counts[1])), means, covariances))
+        counts = halves.counts[k::K]
+        counts = counts * (weights[k] / (counts[0] + counts[1]))
+        parts.append(Moments(counts, halves.means[k::K], halves.covariances[k::K]))
     return join(*parts)
-
-
-def _one(moments: Moments, k: int) -> Moments:
-    return Moments(moments.counts[k : k + 1], moments.means[k : k + 1], moments.covariances[k : k + 1])
 
 
 def best_first(mixture: Mixture, merges: Merges, splits: Splits, odds: float) -> Iterator[Moments]:
@@ -157,9 +160,9 @@ def _halve_by_column(sample: Sample, mixture: Mixture, signs: Floats) -> Moments
 
 def try_splits(
     sample: Sample, model: MaximumLikelihood, mixture: Mixture, way: str, scales: Floats,
-    random: np.random.Generator | None,
+    random: np.random.Generator | None, *, ranked: bool = True,
 ) -> Splits:  # fmt: skip
-    """Split every component, let the halves settle, and measure what each pair gains over its union."""
+    """Split every component and let the halves settle. If `ranked`, measure their gain over their union."""
     K, d = mixture.means.shape
     if way == "nested":
         weights, means, covariances, _ = mixture
@@ -170,9 +173,9 @@ def try_splits(
         halves = halve(sample, mixture, scales, random if way == "random" else None).halves
     step = Climb(sample.data, model, model.maximize(halves)).run(Goal(), _TRIAL_STEPS).step
     halves = temper(step.moments, sample.data.n_rows)
-    return Splits(
-        halves, _merge_losses(sample, model, model.maximize(halves), np.arange(K), K + np.arange(K))
-    )
+    first = np.arange(K)
+    gains = _merge_losses(sample, model, model.maximize(halves), first, K + first) if ranked else np.zeros(K)
+    return Splits(halves, gains)
 
 
 def strays(sample: Sample, mixture: Mixture) -> tuple[Moments, float] | None:
@@ -191,9 +194,15 @@ def strays(sample: Sample, mixture: Mixture) -> tuple[Moments, float] | None:
     return Moments(shares[[row]], mean, average(mixture.weights, mixture.covariances)), float(losses.sum())
 
 
+def all_pairs(K: int) -> Merges:
+    """Return every pair of K components, at no cost."""
+    first, second = (np.arange(K)[:, None] < np.arange(K)).nonzero()
+    return Merges(first, second, np.zeros(len(first)))
+
+
 def close_pairs(mixture: Mixture, count: int) -> Merges:
     """Return the pairs whose union is least wider than they are, column by column (Runnalls 2007)."""
-    first, second = np.triu_indices(len(mixture.weights), 1)
+    first, second = all_pairs(len(mixture.weights))[:2]
     parts = Moments(mixture.weights, mixture.means, diagonals(mixture.covariances))
     own, costs = parts.counts * np.log(parts.covariances).sum(axis=1), np.empty(len(first))
     for start in range(0, len(first), step := max(1, _BLOCK_CELLS // parts.means.shape[1])):

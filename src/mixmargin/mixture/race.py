@@ -93,7 +93,11 @@ class Race:
                 return best.climb.mixture if best else self._settle_coarsely(islice(again, len(heats)))
             self._finishers.clear()
             for entry in islice(distinct(heats), self._effort.finalists):
-                leader = self.challenge(leader, entry.kind, entry.climb.mixture)
+                if self._heat is self._final and entry.climb.converged:
+                    self._finishers.append(entry)
+                    leader = entry.or_better(leader)
+                else:
+                    leader = self.challenge(leader, entry.kind, entry.climb.mixture)
             assert leader is not None
             best = self._confirm(self.improve(leader), self._finishers).or_better(best)
             if not best.verdict.collapsed or all(entry.verdict.collapsed for entry in heats):
@@ -120,9 +124,16 @@ class Race:
 
     def _run_heats(self, starts: Iterator[tuple[str, Moments]]) -> list[Entry]:
         # Two components leave no room for moves, so starts must do all the searching.
-        most, heats = self._effort.starts * (2 if self._K == 2 else 1), []
+        most = self._effort.starts * (2 if self._K == 2 else 1)
+        heats: list[Entry] = []
+        origin, seen = self._space.data.column_moments()[0], []
         for kind, moments in islice(starts, most):
-            heats.append(self._climb(kind, self._heat, self._model.maximize(moments), _HEAT_STEPS))
+            # k-means often shares out the rows as it did for an earlier start, which would repeat its run.
+            seen.append(sorted(((moments.means - origin) / self._space.scales).round(9).tolist()))
+            if (twin := seen.index(seen[-1])) < len(heats):
+                heats.append(heats[twin])
+            else:
+                heats.append(self._climb(kind, self._heat, self._model.maximize(moments), _HEAT_STEPS))
             if _are_conclusive(heats, self._effort.clear) or self._is_futile(heats):
                 break
             if len(heats) == _QUICK.starts and all(entry.is_mostly_collapsed for entry in heats):
@@ -158,12 +169,13 @@ class Race:
         sample, model, units = self._scout, self._model, self._space.signs * self._space.scales
         merges = None
         if self._K > 2:
-            merges = moves.cheap_merges(sample, model, mixture)
-            for way in moves.WAYS[: self._effort.ways]:
-                splits = moves.try_splits(sample, model, mixture, way, units, self._random)
-                promising = list(
-                    islice(moves.best_first(mixture, merges, splits, self._odds), self._effort.moves)
-                )
+            # Three components allow three moves. If all will be tried, there is nothing to rank.
+            ranked = self._effort.moves < self._K or self._odds < np.inf
+            merges = moves.cheap_merges(sample, model, mixture) if ranked else None
+            for way in moves.ways_for(self._K, len(units))[: self._effort.ways]:
+                splits = moves.try_splits(sample, model, mixture, way, units, self._random, ranked=ranked)
+                ranking = moves.best_first(mixture, merges or moves.all_pairs(self._K), splits, self._odds)
+                promising = list(islice(ranking, self._effort.moves))
                 if not promising:
                     break
                 yield from map(model.maximize, promising)

@@ -37,6 +37,9 @@ class Sample:
 
     def blocks(self, size: int) -> Iterator[tuple[Floats, MixtureRows]]:
         """Yield the weights and the rows, `size` at a time."""
+        if len(self.X) <= size:
+            yield self.weights, self.data
+            return
         for start in range(0, len(self.X), size):
             rows = slice(start, start + size)
             yield self.weights[rows], sample_data(self.X[rows], None, self.team)

@@ -30,9 +30,11 @@ def kmeans_plusplus(sample: ClusterSample, n_clusters: int, random: np.random.Ge
     """
     weights = sample.weights
     draws = random.random((n_clusters, 2 + int(math.log(n_clusters))))
+    draws[0] = draws[0, 0]  # The first centre is a plain draw.
+    if (small := sample.seed_small(draws)) is not None:
+        return small
     distances = np.empty((draws.shape[1], len(weights)))
     shares, closest, centres = weights, np.full(len(weights), np.inf), []
-    draws[0] = draws[0, 0]  # The first centre is a plain draw.
     for draw in draws:
         running = shares.cumsum()
         candidates = sample.take(running[:-1].searchsorted(draw * running[-1], side="right"))

@@ -23,6 +23,8 @@ NO_TALLY = np.empty((0, 0))
 #: A gap gives up this fraction of its longer distance, which is more than float64 can be wrong by.
 ROUNDING = 1e-9
 _ROUND_UP = 1 + 2.0**-50
+#: A running sum keeps the rounding error of its peak. Once it is this far below, it is summed afresh.
+WORN_OUT = 1e-4
 
 
 class Ledger(NamedTuple):

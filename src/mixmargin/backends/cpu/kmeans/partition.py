@@ -4,13 +4,10 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.clustering import Clusters
-from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, Ledger, move_centres
+from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, PULL, WEIGHT, WORN_OUT, Ledger, move_centres
 from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
 from mixmargin.backends.cpu.kmeans.tiles import KeptTiles
 from mixmargin.backends.cpu.threads import Team
-
-#: A running sum keeps the rounding error of its peak. Once it is this far below, it is summed afresh.
-_WORN_OUT = 1e-4
 
 
 class CpuPartition:
@@ -55,10 +52,10 @@ class CpuPartition:
         return n_moved
 
     def _is_worn_out(self) -> bool:
-        if self._tally[:, ERROR].sum() < _WORN_OUT * self._peak_distortion:
+        if self._tally[:, ERROR].sum() < WORN_OUT * self._peak_distortion:
             return True
         if self._weights is None:  # Counts add exactly.
             return False
         weights = self._tally[:, WEIGHT]
         self._peak_weights = np.maximum(self._peak_weights, weights) * (self._tally[:, COUNT] > 0)
-        return bool((weights < _WORN_OUT * self._peak_weights).any())
+        return bool((weights < WORN_OUT * self._peak_weights).any())

@@ -19,9 +19,7 @@ from mixmargin.backends.cpu.kmeans.transfers import transfer
 from mixmargin.backends.cpu.threads import Team
 
 #: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
-_SMALL = 1_200_000
-#: Up to this many rows, runs are so short that the bounds save nothing, and several times as much is small.
-_FEW_ROWS, _SMALL_IF_FEW = 400, 6_000_000
+_SMALL, _SMALL_IF_SPARSE = 13_000_000, 3_000_000
 #: In a step, a number of the centres costs about as much as this many stored entries of sparse rows.
 _CENTRE_COST = 2
 
@@ -129,15 +127,22 @@ class CpuClusterSample(CpuClusterRows):
         ]
         return Solution(centres, *sums)
 
+    def seed_small(self, draws: Floats) -> Floats | None:
+        """Draw the centres of k-means++ in one call, if the problem is small."""
+        return self._block.seed(draws) if self._is_small(len(draws)) else None
+
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
         """Run Lloyd's steps in one call if the problem is small, or Hartigan's if it is wide and sparse."""
-        n_rows = len(self.weights)
-        if n_rows * (centres.shape[1] + 2) * (len(centres) + 8) > (
-            _SMALL if n_rows > _FEW_ROWS else _SMALL_IF_FEW
-        ):
+        if not self._is_small(len(centres)):
             is_wide = sparse.issparse(self._X) and _CENTRE_COST * centres.size > self._X.nnz
             return transfer(self._X, self.weights, centres, least_gain, max_steps) if is_wide else None
         return self._block.solve(centres, least_gain, max_steps)
+
+    def _is_small(self, n_clusters: int) -> bool:
+        n_rows, n_columns = self._X.shape
+        return n_rows * (n_columns + 2) * (n_clusters + 8) <= (
+            _SMALL_IF_SPARSE if sparse.issparse(self._X) else _SMALL
+        )
 
     @cached_property
     def _block(self) -> SmallBlock:

@@ -1,6 +1,7 @@
 """Cutting rows into the pieces that tasks take. The cuts depend on sizes alone, never on the threads."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ LEAST_WORK, _MOST_WORK, TASKS = 8e6, 2e8, 8
 TASK_CELLS = 1 << 20
 #: How many times longer a row with gaps takes than a complete one.
 _GAP_COST = 3
-NO_WEIGHTS = np.empty(0)
+NO_WEIGHTS, ALL = np.empty(0), slice(None)
 
 
 class Part:
@@ -27,7 +28,7 @@ class Part:
         self._X, self._weights, self._numbers = X, weights, numbers
         self._whole: tuple[Floats, Floats] | None = None
         if X.size <= TASK_CELLS and (numbers is not None or X.dtype == np.float64):
-            self._whole = self.take(slice(None))
+            self._whole = self.take(ALL)
 
     def places(self, span: slice) -> slice | Integers:
         """Return where a span of these rows lies among all."""
@@ -36,7 +37,7 @@ class Part:
     def take(self, span: slice) -> tuple[Floats, Floats]:
         """Return a span's rows and weights as the passes take them: read-only, and in float64."""
         if self._whole:
-            return self._whole[0][span], self._whole[1][span]
+            return self._whole if span is ALL else (self._whole[0][span], self._whole[1][span])
         rows = self.places(span)
         X = self._X[rows] if isinstance(rows, slice) else self._X.take(rows, axis=0)
         return _read_only(X), _read_only(NO_WEIGHTS if self._weights is None else self._weights[rows])
@@ -72,16 +73,19 @@ def split_by_gaps(X: Floats, weights: Floats | None) -> list[Part]:
     return [part for part in parts if part.n_rows]
 
 
+@cache
 def row_work(K: int, d: int, full: bool) -> int:
     """Return roughly the multiply-adds of a pass, per row."""
     return K * (40 + (d * (d + 4) if full else 4 * d)) + 8 * d
 
 
+@cache
 def sums_shape(K: int, d: int, full: bool) -> tuple[int, int, int]:
     """Return the shape of the sums that a pass adds to."""
     return K, 2 + (_padded(d) if full else 1), _padded(d)
 
 
+@cache
 def gather_below(d: int, full: bool) -> int:
     """Return the number of rows in a tile below which visiting them alone is the faster way."""
     if d < BLOCK:

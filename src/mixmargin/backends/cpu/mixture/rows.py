@@ -11,6 +11,7 @@ from mixmargin.arrays import Floats
 from mixmargin.backends.cpu.mixture.gaps import expect_with_gaps
 from mixmargin.backends.cpu.mixture.matrices import centre_sums
 from mixmargin.backends.cpu.mixture.pieces import (
+    ALL,
     LEAST_WORK,
     NO_WEIGHTS,
     TASK_CELLS,
@@ -60,6 +61,7 @@ class Rows:
         self._X, self._weights, self._team = X, weights, team
         self.has_gaps = not is_complete and math.isnan(np.vdot(X, X))
         self._parts = split_by_gaps(X, weights) if self.has_gaps else [Part(X, weights, None, gapped=False)]
+        self._cost = sum(part.work(1) for part in self._parts)
         self._columns: tuple[Floats, Floats] | None = None
         self._pool: tuple[Floats, Floats, Floats] = (NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS)
         self._pool_size = 0
@@ -89,11 +91,11 @@ class Rows:
 
     def as_block(self, K: int, *, full: bool) -> Block | None:
         """Return the rows as one block, if they are complete and a pass is too short to share out."""
-        d, part = self.n_columns, self._parts[0]
-        if self.has_gaps or part.work(row_work(K, d, full)) >= 2 * LEAST_WORK:
+        d = self.n_columns
+        if self.has_gaps or self._cost * row_work(K, d, full) >= 2 * LEAST_WORK:
             return None
         sums = np.empty(sums_shape(K, d, full))
-        return Block(*part.take(slice(None)), self.total_weight, gather_below(d, full), sums)
+        return Block(*self._parts[0].take(ALL), self.total_weight, gather_below(d, full), sums)
 
     def scores(self, gaussians: Gaussians, *, responsibilities: bool = False) -> Scores:
         """Score each row on the cells it has."""
@@ -150,7 +152,8 @@ class Rows:
         """Return the weighted mean and variance of each column's observed cells."""
         if self._columns is None:
             # The second round is about the first one's mean, so that an offset cancels nothing.
-            origin = np.nan_to_num(np.fmax.reduce(self._X[:: self.n_rows // 16 + 1]).astype(np.float64))
+            origin = np.fmax.reduce(self._X[:: self.n_rows // 16 + 1]).astype(np.float64)
+            origin[np.isnan(origin)] = 0
             self._columns = self._columns_about(self._columns_about(origin)[0])
         return self._columns
 
@@ -187,7 +190,7 @@ class Rows:
             return thin(*lined_up(rows), math.ceil(pool * (rows.stop - rows.start) / self.n_rows))
 
         if pool == self.n_rows:
-            return lined_up(slice(None))
+            return lined_up(ALL)
         parts = self._team.map(thinned, spans(self.n_rows, max(1, _POOL_CELLS // self.n_columns)))
         X, weights = map(np.concatenate, zip(*parts, strict=True))
         return line_up(X, weights, *columns)
@@ -214,7 +217,7 @@ class Rows:
         """Run a task on each piece of the rows, and yield the results in order."""
         K, d = whiteners.shape[:2]
         work = row_work(K, d, full or whiteners.ndim == 3)
-        if sum(part.work(work) for part in self._parts) >= 2 * LEAST_WORK:
+        if self._cost * work >= 2 * LEAST_WORK:
             if (
                 whiteners.ndim == 3
                 and d >= BLOCK
@@ -229,7 +232,7 @@ class Rows:
             return
         self._team.checkpoint()
         for part in self._parts:
-            yield task(part, slice(None))
+            yield task(part, ALL)
 
 
 def _score(part: Part, span: slice, gaussians: Gaussians, scores: Scores) -> Floats:

@@ -46,9 +46,20 @@ _COUNT, _STRIDE, _TRIED, _PASSES, _CURVATURES = range(5)
 _PARTS = _CURVATURES + DEPTH
 
 
-def blank_secants(K: int, d: int, full: bool, pooled: bool) -> tuple[Floats, Floats]:
-    """Return the table and the state of an ascent that has not begun. A pooled covariance is held once."""
-    size = K + K * d + (1 if pooled else K) * (d * d if full else d)
+#: Components, columns, rows of one covariance, and covariances that differ.
+Sizes = tuple[int, int, int, int]
+
+
+def sizes_of(covariances: Floats, pooled: bool) -> Sizes:
+    """Return the sizes of a mixture with these covariances. A pooled one is held once."""
+    K, d = covariances.shape[:2]
+    return K, d, d if covariances.ndim == 3 else 1, 1 if pooled else K
+
+
+def blank_secants(sizes: Sizes) -> tuple[Floats, Floats]:
+    """Return the table and the state of an ascent that has not begun."""
+    K, d, depth, distinct = sizes
+    size = K + K * d + distinct * depth * d
     return np.zeros((_ROWS, -(-size // _LANES) * _LANES)), np.zeros(_PARTS + DEPTH)
 
 
@@ -60,14 +71,13 @@ class Secants:
     """
 
     def __init__(self, like: Moments, pooled: bool, slack: Floats) -> None:
-        K, d = self._shape = like.means.shape
         self._layout, self._slack = like.covariances.shape, slack
-        self._sizes = K, d, d if like.covariances.ndim == 3 else 1, 1 if pooled else K
-        self._arrays = blank_secants(K, d, like.covariances.ndim == 3, pooled)
+        self._sizes = sizes_of(like.covariances, pooled)
+        self._arrays = blank_secants(self._sizes)
 
     def learn(self, start: Moments, plain: Moments, whiteners: Floats) -> None:
         """Take note of a plain step, from a `start` with these whiteners."""
-        K, d = self._shape
+        K, d, _, _ = self._sizes
         before, after = (np.concatenate(moments[:3], axis=None) for moments in (start, plain))
         learn(*self._arrays, self._sizes, before, after, whiteners.reshape(K, -1, d))
 
@@ -79,10 +89,6 @@ class Secants:
             return None
         means, covariances = point[K : K + K * d], point[K + K * d :]
         return Moments(point[:K], means.reshape(K, d), covariances.reshape(self._layout))
-
-
-#: Components, columns, rows of one covariance, and covariances that differ.
-Sizes = tuple[int, int, int, int]
 
 
 @compiled
