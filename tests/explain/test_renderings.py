@@ -126,7 +126,19 @@ def test_every_picture_draws_on_the_axes_it_is_given(solutions):
 
 def level_lines(ax):
     contours = (part for part in ax.collections if hasattr(part, "levels") and not part.filled)
-    return [(part.levels[0], part.get_paths()[0].vertices) for part in contours]
+    lines = (line for part in contours for line in zip(part.levels, part.get_paths(), strict=True))
+    return [(level, path.vertices) for level, path in lines if len(path)]
+
+
+def test_no_boundary_is_drawn_through_the_rounding_of_a_constant_function():
+    solution = explain.svm([[0, 0], [1, 1], [0, 1], [1, 0]], [-1, -1, 1, 1], C=1)
+    assert not solution.w.any()
+    assert level_lines(solution.plot(ax=Figure().add_subplot())) == []
+
+
+def test_a_boundary_is_drawn_where_a_feature_map_is_defined():
+    solution = explain.svm([[0, 0], [0, 1], [4, 0], [4, 1]], [-1, -1, 1, 1], feature_map="(sqrt(x1), x2)")
+    assert dict(level_lines(solution.plot(ax=Figure().add_subplot())))[0][:, 0] == pytest.approx(1, abs=0.01)
 
 
 def test_the_drawn_lines_are_the_solutions():

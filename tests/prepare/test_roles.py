@@ -67,6 +67,7 @@ def test_the_users_choice_overrules_the_guesses():
     }
     chosen = assign_roles(table, Choice(columns=["ID"], categorical=["2"]))
     assert chosen == {"id": "number", "Size": "category", "x": "ignored"}
+    assert assign_roles(table, Choice(columns=[1], categorical=[-2])) == chosen
     with pytest.raises(ValueError, match="no column 'y'; its columns are id, Size, x"):
         assign_roles(table, Choice(ignore=["y"]))
 

@@ -10,7 +10,7 @@ import mixmargin as mm
 from mixmargin import workflows
 from mixmargin.io import read_batches
 from mixmargin.prepare import Choice, Preparation
-from mixmargin.workflows import learning, prediction, tuning
+from mixmargin.workflows import folds, learning, prediction, tuning
 from mixmargin.workflows.scores import Scores
 
 POINTS, RING = make_circles(120, noise=0.05, factor=0.4, random_state=0)
@@ -98,7 +98,7 @@ def test_a_target_that_holds_no_classes_is_refused(target, message):
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(0, 9))
 def test_each_row_is_held_out_once_and_every_class_stays_in_training(classes, seed):
     classes = np.array(classes)
-    splits = tuning.stratified_splits(np.ones((len(classes), 1)), classes, seed)
+    splits = folds.stratified_splits(np.ones((len(classes), 1)), classes, seed)
     held_out = sorted(row for _, rows in splits for row in rows)
     assert held_out == np.flatnonzero(np.bincount(classes)[classes] > 1).tolist()
     assert all(set(classes[training]) == set(classes) for training, _ in splits)
@@ -106,7 +106,7 @@ def test_each_row_is_held_out_once_and_every_class_stays_in_training(classes, se
 
 def test_a_subsample_keeps_the_shares_and_spares_a_rare_class():
     classes = np.repeat([0, 1, 2], [6000, 3980, 20])
-    assert np.bincount(classes[tuning.subsample(classes, 1000, 0)]).tolist() == [600, 398, 20]
+    assert np.bincount(classes[folds.subsample(classes, 1000, 0)]).tolist() == [600, 398, 20]
 
 
 def test_scores_agree_with_scikit_learn():
@@ -149,7 +149,8 @@ def test_a_bare_estimator_predicts_by_its_names_or_else_by_position(tmp_path):
     CIRCLES[["y", "x"]].to_csv(tmp_path / "new.csv", index=False)
     columns = CIRCLES[["x", "y"]]
     for model, rows in ((mm.SVR(), columns), (mm.KMeans(2, random_state=0), columns.to_numpy()[:, ::-1])):
-        workflows.predict(model.fit(rows, POINTS[:, 0]), tmp_path / "new.csv", tmp_path / "out.csv")
+        summary = workflows.predict(model.fit(rows, POINTS[:, 0]), tmp_path / "new.csv", tmp_path / "out.csv")
+        assert ("took these in order: y, x." in str(summary.sections)) == (rows is not columns)
         np.testing.assert_allclose(
             pd.read_csv(tmp_path / "out.csv").iloc[:, 2], model.predict(rows), atol=1e-6
         )

@@ -14,11 +14,13 @@ from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike, dense
 from mixmargin.plot.plane import Plane, model_of, one_per_row, rows_and_names
 from mixmargin.plot.style import (
     INK,
+    LEVELS,
     MUTED,
     colours,
     dots,
     key,
     legend,
+    margin_lines,
     marker,
     plain,
     ready,
@@ -69,7 +71,10 @@ def boundary(
         ax.set_aspect("equal")  # Only then does the margin look as wide as it is.
 
     if values is not None:
-        margins = _margins_on_plane(ax, svc, plane) if len(names) == 2 else _upright_margins(ax, points)
+        if len(names) == 2:
+            margins = margin_lines(ax, *plane.mesh(ax, svc.decision_function), INK, wash=True)
+        else:
+            margins = _upright_margins(ax, points)
         entries += [key("boundary", color=INK, linestyle="-"), key("margin", color=INK, linestyle="--", lw=1)]
         entries += _draw_slack(ax, points, classes, values, margins)
     elif len(names) == 2:
@@ -108,21 +113,10 @@ def _draw_classes(ax: Axes, points: Floats, classes: Integers, labels: Sequence[
     return entries
 
 
-def _margins_on_plane(ax: Axes, svc: Any, plane: Plane) -> list[Floats]:
-    """Draw f = -1, 0 and 1, and return many points along each of the two margins."""
-    x, y, values = plane.mesh(ax, svc.decision_function)
-    reach = np.abs(values).max() + 1
-    ax.contourf(x, y, values, [-reach, 0, reach], cmap=washes(2))
-    lines = ax.contour(
-        x, y, values, [-1, 0, 1], colors=INK, linestyles=["--", "-", "--"], linewidths=[1, 1.6, 1]
-    )
-    return [np.asarray(path.vertices) for path in lines.get_paths()[::2]]
-
-
 def _upright_margins(ax: Axes, points: Floats) -> list[Floats]:
     """Draw f = -1, 0 and 1 where f is the horizontal axis, and return the points' feet on each margin."""
-    for value in (-1, 0, 1):
-        ax.axvline(value, color=INK, linestyle="--" if value else "-", linewidth=1 if value else 1.6)
+    for value, style in LEVELS.items():
+        ax.axvline(value, color=INK, linestyle=style, linewidth=1 if value else 1.6)
     left, right = ax.get_xlim()
     for end, wash in zip((left, right), washes(2)([0, 1]), strict=True):
         ax.axvspan(0, end, color=wash, linewidth=0, zorder=0)

@@ -19,6 +19,8 @@ PALETTE = (
     *("#999933", "#882255", "#44AA99", "#5A5A5A"),
 )
 MARKERS = "os^Dv<>PXph"
+#: The values of a decision function that are drawn, each with its line: the boundary between two margins.
+LEVELS = {-1: "--", 0: "-", 1: "--"}
 INK = "#222222"
 MUTED = "#8A8A8A"
 FAINT = "#DADADA"
@@ -27,6 +29,7 @@ FAINT = "#DADADA"
 MOST_POINTS = 4000
 _MOST_LEGEND_ENTRIES = 16
 _WASH = 0.12
+_NOISE = 1e-12
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
@@ -113,6 +116,24 @@ def dots(ax: Axes, points: Floats, *, among: int | None = None, **look: Any) -> 
         "rasterized": count > 500,
     }
     ax.scatter(points[:, 0], points[:, 1], **(usual | look))
+
+
+def is_constant(values: Floats) -> bool:
+    """Tell whether a decision function varies only by rounding, as it does where w = 0."""
+    return not np.ma.masked_invalid(values).ptp() > _NOISE
+
+
+def margin_lines(ax: Axes, x: Floats, y: Floats, values: Floats, colour: str, *, wash: bool) -> list[Floats]:
+    """Draw f = -1, 0 and 1 from its values on a mesh, and return many points along each margin."""
+    if is_constant(values):
+        return [np.empty((0, 2))] * 2
+    if wash:
+        reach = abs(values).max() + 1
+        ax.contourf(x, y, values, [-reach, 0, reach], cmap=washes(2), zorder=0)
+    lines = ax.contour(
+        x, y, values, list(LEVELS), colors=colour, linestyles=list(LEVELS.values()), linewidths=[1, 1.6, 1]
+    )
+    return [np.asarray(path.vertices) for path in lines.get_paths()[::2]]
 
 
 def ring_supports(ax: Axes, points: Floats, size: float) -> Line2D:

@@ -10,20 +10,21 @@ from scipy.spatial import ConvexHull, QhullError
 from mixmargin.arrays import Booleans, Floats
 from mixmargin.plot.style import (
     INK,
+    LEVELS,
     MUTED,
     PALETTE,
     colours,
     dots,
+    is_constant,
     key,
     legend,
+    margin_lines,
     marker,
     plain,
     ring_supports,
     washes,
 )
 from mixmargin.plot.worked import Scene, bare_line, flattened
-
-_LEVELS = {-1: "--", 0: "-", 1: "--"}
 
 
 class Separator(NamedTuple):
@@ -56,7 +57,7 @@ def separators(
     entries.append(key("margin", color=MUTED, linestyle="--", lw=1))
     if scene.is_line:
         ax.set_ylabel("f(x)")
-        for level, style in _LEVELS.items():
+        for level, style in LEVELS.items():
             ax.axhline(level, color=MUTED, linestyle=style, linewidth=0.8)
     if supports is not None:
         entries.append(ring_supports(ax, flattened(scene.points[supports]), 190))
@@ -70,6 +71,7 @@ def _graph(ax: Axes, separator: Separator, colour: str, *, wash: bool) -> None:
     x = np.linspace(*ax.get_xlim(), separator.nodes)
     values = separator.decide(x[:, None])
     ax.plot(x, values, color=colour, linewidth=1.6)
+    wash = wash and not is_constant(values)
     for side, tint in zip((values <= 0, values >= 0), washes(2)([0, 1]), strict=True):
         ax.fill_between(x, values, where=(side & wash).tolist(), color=tint, interpolate=True, zorder=0)
 
@@ -77,12 +79,7 @@ def _graph(ax: Axes, separator: Separator, colour: str, *, wash: bool) -> None:
 def _contours(ax: Axes, separator: Separator, colour: str, *, wash: bool) -> None:
     x, y = np.meshgrid(*(np.linspace(*limits, separator.nodes) for limits in (ax.get_xlim(), ax.get_ylim())))
     values = np.ma.masked_invalid(separator.decide(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape))
-    if wash:
-        reach = abs(values).max() + 1
-        ax.contourf(x, y, values, [-reach, 0, reach], cmap=washes(2), zorder=0)
-    for level, style in _LEVELS.items():
-        if values.min() < level < values.max():
-            ax.contour(x, y, values, [level], colors=colour, linestyles=style, linewidths=1 if level else 1.7)
+    margin_lines(ax, x, y, values, colour, wash=wash)
 
 
 def hulls(scene: Scene, common_point: Floats | None, ax: Axes) -> Axes:

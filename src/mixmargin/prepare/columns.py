@@ -118,7 +118,8 @@ class Column(ABC):
         notation = self.notation
         first = notation.decimal or "."
         values = [read_number(cell, first) for cell in spellings]
-        if not notation.stated:
+        is_read = None not in values and all(map(notation.settles, spellings))
+        if not (notation.stated or is_read):
             others = [read_number(cell, "," if first == "." else ".") for cell in spellings]
             if others.count(None) < values.count(None):
                 values = others

@@ -75,20 +75,20 @@ class Choice:
 
     Attributes
     ----------
-    ignore : sequence of str
+    ignore : sequence of str or int
         Leave these out.
-    columns : sequence of str
+    columns : sequence of str or int
         Use these and no others, even where they look like identifiers or codes.
-    categorical : sequence of str
+    categorical : sequence of str or int
         Take these as categories, even where they hold numbers.
-    text : sequence of str
+    text : sequence of str or int
         Take these as bags of words.
     """
 
-    ignore: Sequence[str] = ()
-    columns: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    text: Sequence[str] = ()
+    ignore: Sequence[str | int] = ()
+    columns: Sequence[str | int] = ()
+    categorical: Sequence[str | int] = ()
+    text: Sequence[str | int] = ()
 
 
 def assign_roles(table: Table, choice: Choice, *, target: str | None = None) -> dict[str, Role]:

@@ -115,10 +115,10 @@ class Table:
             return self.columns[position - 1 if position > 0 else position]
         raise self.lacks([name])
 
-    def select(self, names: Iterable[str]) -> list[Column]:
-        """Return the `column` for each name. A name may also be a list of them, with commas."""
-        names = [names] if isinstance(names, str) else names
-        parts = (part for name in names for part in ([name] if self.find(name) else name.split(",")))
+    def select(self, names: Iterable[str | int]) -> list[Column]:
+        """Return the `column` for each name or position. A name may also be a list of them, with commas."""
+        given = map(str, [names] if isinstance(names, str | int) else names)
+        parts = (part for name in given for part in ([name] if self.find(name) else name.split(",")))
         return [self.column(part.strip()) for part in parts]
 
     def lacks(self, names: Sequence[str]) -> ValueError:

@@ -11,9 +11,10 @@ from mixmargin.prepare.labels import Labels, look_up
 from mixmargin.prepare.wording import listed
 from mixmargin.progress import Report
 from mixmargin.svm import SVC
+from mixmargin.workflows.folds import N_FOLDS, stratified_splits
 from mixmargin.workflows.job import Job
 from mixmargin.workflows.scores import Scores
-from mixmargin.workflows.tuning import N_FOLDS, Recipe, Tuning, stratified_splits
+from mixmargin.workflows.tuning import Recipe, Tuning
 
 #: Up to this many rows a fifth is too few to judge by, so each fifth is held out in turn.
 SMALL_TABLE = 1000

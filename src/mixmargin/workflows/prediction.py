@@ -80,6 +80,9 @@ def write_answers(model: TableModel, files: Files, scheduler: str | None, output
 def _answer(model: Any, table: Table, tally: Tally) -> Added:
     complete = model if isinstance(model, TableModel) else _around(model, table)
     added = complete.apply(table) if complete.preparation.encoders else _on_features(complete, table)
+    if complete is not model and complete.preparation.encoders and not hasattr(model, "feature_names_in_"):
+        note = f"The model knows no column names, and took these in order: {listed(table.names)}."
+        table = replace(table, notes=(*table.notes, note))
     tally.count(complete, table, added)
     return added
 

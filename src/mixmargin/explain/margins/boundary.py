@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.explain.exact import Number, Numbers, denoise, floats, root, tidied
-from mixmargin.explain.inputs import Classes
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.multipliers import weighted_points
 from mixmargin.explain.margins.problem import Machine, width_of
 from mixmargin.explain.margins.statement import NORM, W, X, image

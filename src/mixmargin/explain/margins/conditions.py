@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixmargin.explain.exact import Number, Numbers, dot
-from mixmargin.explain.inputs import Classes
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.problem import Machine, is_free, multiplier_violations
 from mixmargin.explain.margins.statement import HALF, W, X, image, penalised_norm, primal_objective
 from mixmargin.explain.numerals import added, chain

@@ -8,8 +8,8 @@ import numpy as np
 
 from mixmargin.explain import inputs
 from mixmargin.explain.exact import Number, Numbers, dot, root, tidied, tidy
-from mixmargin.explain.inputs import Classes
 from mixmargin.explain.margins.boundary import classify, show_lines, squares, width_equation
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.conditions import status_column
 from mixmargin.explain.margins.objectives import write_objectives
 from mixmargin.explain.margins.pictures import line_pictures

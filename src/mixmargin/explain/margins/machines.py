@@ -8,8 +8,9 @@ import numpy as np
 
 from mixmargin.explain.exact import Numbers, root
 from mixmargin.explain.functions import FeatureMap, Similarity
-from mixmargin.explain.inputs import Classes, one_of, read_cost, read_names, read_points, read_vector
+from mixmargin.explain.inputs import one_of, read_cost, read_names, read_points, read_vector
 from mixmargin.explain.margins import boundary, conditions, multipliers, statement
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.optimum import solve
 from mixmargin.explain.margins.pictures import machine_pictures
 from mixmargin.explain.margins.problem import Machine, Overlap, Problem, width_of

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from mixmargin.arrays import Floats
 from mixmargin.explain.exact import Number, Numbers, floats
-from mixmargin.explain.inputs import Classes
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.optimum import solve
 from mixmargin.explain.margins.problem import Machine, Overlap
 from mixmargin.explain.solution import Picture

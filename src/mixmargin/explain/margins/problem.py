@@ -14,7 +14,7 @@ import numpy as np
 
 from mixmargin.explain.exact import Number, Numbers, dot, floats, is_rational, root, tidied, tidy
 from mixmargin.explain.functions import FeatureMap, Similarity
-from mixmargin.explain.inputs import Classes
+from mixmargin.explain.margins.classes import Classes
 from mixmargin.explain.margins.systems import System
 from mixmargin.kernels import KernelCheck, check_kernel
 
