@@ -245,9 +245,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             guess = None if earlier is None else one_vs_one.terms_of(pairs[part.start], *earlier)
             return training.fit(trainer, pairs[part], guess)
 
-        sizes, n_solves = labelled.sizes_of(pairs).tolist(), 1 + N_FOLDS * self.probability
+        sizes, n_solves = labelled.sizes_of(pairs), 1 + N_FOLDS * self.probability
         stacks = trainer.stacks_of(sizes, n_solves) if earlier is None else spans(len(pairs), 1)
-        return PairFits.joined(run_tasks(trainer, fit_stack, stacks, max(sizes), n_solves))
+        return PairFits.joined(run_tasks(trainer, fit_stack, stacks, int(sizes.max()), n_solves))
 
     def _publish_pairs(self, data: TrainingSet, pairs: Pairs, fits: PairFits, claim: str) -> None:
         n_classes, machines = len(self.classes_), fits.machines

@@ -13,7 +13,7 @@ from mixmargin.kernels import Kernel
 from mixmargin.svm.one_vs_one import Weigh, machines_of, pair_values
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
-_FEW_ROWS, _LITTLE_WORK = 2, 100_000
+_FEW_ROWS, _LITTLE_WORK, _PROFILE_COST = 2, 200_000, 12
 #: A chunk holds at most these many rows and decision values, and at least so many rows.
 _CHUNK_ROWS, _CHUNK_VALUES, _LEAST_ROWS = 2048, 1 << 19, 64
 #: Chunks come in multiples of this, so that threads end together.
@@ -58,7 +58,7 @@ class Expansion(NamedTuple):
         n_rows, n_support = X.shape[0], Z.shape[0]
         if team.has_card and kernel is not None and n_support:
             return [finish(values) for values in self._on_card(kernel, X, team)]
-        is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * X.shape[1] <= _LITTLE_WORK
+        is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * (X.shape[1] + _PROFILE_COST) <= _LITTLE_WORK
         if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
             K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
             return [finish(self._from_block(K))]

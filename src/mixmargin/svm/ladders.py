@@ -36,9 +36,9 @@ class Ladders:
         trainer.n_trained = int(np.count_nonzero(weights, axis=1).max())
         self._pairs = pairs = one_vs_one.pairs_of(len(data.sizes))
         contested = np.flatnonzero(data.is_contested(pairs))
-        sizes = data.sizes_of(pairs[contested]).tolist()
+        sizes = data.sizes_of(pairs[contested])
         self.stacks = [contested[part] for part in trainer.stacks_of(sizes, len(weights))]
-        self.most_rows, self.n_solves = max(sizes), len(weights) * len(penalties)
+        self.most_rows, self.n_solves = int(sizes.max()), len(weights) * len(penalties)
         self._intercepts = np.tile(data.walkovers(pairs), (len(weights), len(penalties), 1))
         if trainer.is_linear:
             self._projections = [np.zeros((len(penalties), len(rows), len(pairs))) for rows in tested]

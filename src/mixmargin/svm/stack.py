@@ -4,7 +4,6 @@ That settles nearly every such problem, and leaves the interpreter no work on an
 Whatever it leaves without proof goes on alone, through `mixmargin.svm.solver`.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -29,10 +28,12 @@ _FIRST_GOAL = 0.12
 _NEARLY_EXACT = 1e-3
 #: A violation of so many rounding errors counts as none.
 _EXACT = 4
-#: A stack holds at most so many problems of the largest size, and is not cut below this many variables.
-_LARGEST_PROBLEMS, _LEAST_VARIABLES = 8, 4096
-#: Unless it has this many kernel values, which outweigh the interpreter's work on a stack.
-_AMPLE_VALUES = 4e6
+#: A stack holds at most so many problems of the largest size.
+_LARGEST_PROBLEMS = 8
+#: The interpreter's work on a stack is that of about so many kernel values, so none is cut below them.
+_LEAST_VALUES = 4e5
+#: Nor below this many variables, unless it has ten times the values.
+_LEAST_VARIABLES = 4096
 #: Within those limits a job makes this many stacks, for the threads to share.
 _STACKS = 8
 
@@ -90,14 +91,21 @@ def _at_most(steps: Floats | Integers, limit: float | Floats) -> Integers:
     return np.minimum(steps, limit).astype(np.int64)
 
 
-def stacks_of(sizes: Sequence[int], most_held: int, copies: int = 1) -> list[slice]:
+def stacks_of(sizes: Integers, most_held: int, copies: int = 1) -> list[slice]:
     """Cut a list of problems, each posed `copies` times, into stacks. One that cannot be held stays alone."""
-    total = copies * sum(sizes)
-    room = min(_LARGEST_PROBLEMS * most_held, max(_LEAST_VARIABLES, total // _STACKS))
-    starts, load, values = [], room, 0
-    for k, size in enumerate(sizes):
-        if load >= room or size > most_held or (values >= _AMPLE_VALUES and load * _STACKS >= total):
-            starts.append(k)
-            load = values = 0
-        load, values = load + (room if size > most_held else copies * size), values + copies * size**2
-    return [slice(*ends) for ends in pairwise([*starts, len(sizes)])]
+    if len(sizes) == 1:
+        return [slice(0, 1)]
+    variables, values = (np.concatenate([[0], (copies * one).cumsum()]) for one in (sizes, sizes**2))
+    alone, ends = np.append((sizes > most_held).nonzero()[0], len(sizes)), [0]
+
+    def reaching(totals: Integers, amount: float) -> int:
+        return int(totals.searchsorted(totals[ends[-1]] + amount))
+
+    while ends[-1] < len(sizes):
+        least = min(reaching(variables, _LEAST_VARIABLES), reaching(values, 10 * _LEAST_VALUES))
+        wanted = max(least, reaching(values, _LEAST_VALUES), reaching(variables, variables[-1] // _STACKS))
+        most = min(
+            reaching(variables, _LARGEST_PROBLEMS * most_held), int(alone[alone.searchsorted(ends[-1])])
+        )
+        ends.append(max(ends[-1] + 1, min(wanted, most)))
+    return [slice(*pair) for pair in pairwise(ends)]

@@ -25,8 +25,8 @@ from mixmargin.svm.stack import attempt, attempt_exactly, stacks_of
 _FOLD_GAP = 0.1
 #: Tables with fewer entries per row than this never have their kernel rows cached.
 _NARROW = 64
-#: The entries of a linear problem, and the multiply-adds of its matrix, below which it is slight.
-_SLIGHT_ENTRIES, _SLIGHT_WORK = 2e5, 1e6
+#: The entries of a linear problem below which it is slight.
+_SLIGHT_ENTRIES = 2e5
 
 
 class Trainer(MethodChoice):
@@ -58,7 +58,7 @@ class Trainer(MethodChoice):
         """Tell whether a problem of this size may be part of a stack."""
         return n_variables <= self._most_held
 
-    def stacks_of(self, sizes: Sequence[int], copies: int) -> list[slice]:
+    def stacks_of(self, sizes: Integers, copies: int) -> list[slice]:
         """Cut a list of problems, each of which is posed several times, into stacks."""
         return stacks_of(sizes, self._most_held, copies)
 
@@ -136,10 +136,9 @@ class Trainer(MethodChoice):
 
     def is_slight(self, n_rows: int) -> bool:
         """Tell whether a solve on so many rows is mostly interpreted, so that threads would only queue."""
-        entries = n_rows * self._entries_per_row
-        if self.is_linear and n_rows > SMALL:
-            return bool(entries < _SLIGHT_ENTRIES)
-        return bool((entries + 12 * n_rows) * n_rows < _SLIGHT_WORK)
+        return (
+            self.is_linear and not self.can_stack(n_rows) and n_rows * self._entries_per_row < _SLIGHT_ENTRIES
+        )
 
     @property
     def _stacked(self) -> Gram:

@@ -10,8 +10,8 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.simd import CACHE_LINE, compiled, item, on_cache_line
 from mixmargin.backends.cpu.threads import Team, spans
 
-#: Rows that decide the centre and the layout.
-_SAMPLE = 63
+#: Rows that decide the centre and the layout. Fewer do for a dense table so wide that it is likely short.
+_SAMPLE, _WIDE_SAMPLE, _WIDE = 63, 7, 4096
 #: A dense table is stored as a sparse one when at most this share of its entries is off the centre.
 _SPARSE_DENSITY = 0.35
 _SPARSE_MIN_WIDTH = 16
@@ -79,7 +79,8 @@ def subtract_row(X: Matrix, centre: Floats) -> Matrix:
 
 def sample_of(X: Matrix) -> Matrix:
     """Return a few evenly spaced rows."""
-    return X[:: max(1, X.shape[0] // _SAMPLE)]
+    is_wide = X.shape[1:] > (_WIDE,) and not sparse.issparse(X)
+    return X[:: max(1, X.shape[0] // (_WIDE_SAMPLE if is_wide else _SAMPLE))]
 
 
 class Table:

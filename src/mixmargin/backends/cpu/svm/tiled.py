@@ -21,8 +21,8 @@ _CHUNK_BYTES = 384 << 10
 _MAX_PANELS = 8
 #: The multiply-adds of one compiled call: about 30 ms.
 _CALL_WORK = 1 << 30
-#: Less work than this is done before a second thread has woken.
-_SHARED_WORK = 1 << 23
+#: Less work than this is done before a second thread has woken. With fewer targets it is mostly transposing.
+_SHARED_WORK, _SHARED_TARGETS = 1 << 23, 64
 #: The profile and the sum of one value, counted in multiply-adds.
 _PROFILE_COST = 12
 #: The sources of one call, and the tasks of a symmetric product whose sums are held at once.
@@ -166,7 +166,7 @@ class TiledGram(Gram):
             )
 
         work = len(targets) * len(sources) * self.cost
-        if work < _SHARED_WORK:
+        if work < _SHARED_WORK or (len(targets) < _SHARED_TARGETS and work < _CALL_WORK):
             return task(slice(0, len(targets)))
         threads = self._team.size if self._team.is_free else 1
         n_parts = min(threads, 1 + int(work / _SHARED_WORK)) * (1 + int(work / threads / _CALL_WORK))
