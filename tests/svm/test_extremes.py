@@ -130,3 +130,22 @@ def test_a_huge_c_on_rows_that_each_have_three_targets_ends_with_proof():
     # With so little regularisation each row's loss is least: within epsilon of its median target.
     misses = np.abs(model.predict(X[::3]) - np.median(y.reshape(-1, 3), axis=1))
     assert np.median(misses) <= model.epsilon + 2e-3
+
+
+@pytest.mark.parametrize("seed", [1, 5, 7])
+def test_a_linear_nu_classifier_on_large_columns_takes_few_of_newtons_steps(seed):
+    X, y = np.random.default_rng(seed).normal(size=(2000, 3)), np.arange(2000) % 2
+    model = NuSVC(kernel="linear", max_iter=300).fit((X + np.outer(y, [3, 0, 0])) * [500, 300, 5], y)
+    assert model.certificate_.converged
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "NuSVR"])
+@pytest.mark.parametrize("newton_fails", [False, True])
+def test_the_linear_nu_forms_match_libsvm_by_either_method(name, newton_fails, monkeypatch):
+    if newton_fails:
+        monkeypatch.setattr("mixmargin.svm.lagrangian._MAX_FRUITLESS_STEPS", 1)
+    X, y = two_clouds(700, 4, 2)
+    ours = {"NuSVC": NuSVC, "NuSVR": NuSVR}[name](kernel="linear", nu=0.6, tol=1e-6).fit(X, y)
+    assert_allclose(
+        ours.coef_, getattr(libsvm, name)(kernel="linear", nu=0.6, tol=1e-6).fit(X, y).coef_, atol=1e-4
+    )

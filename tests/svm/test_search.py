@@ -119,3 +119,12 @@ def test_a_trial_that_cannot_be_fitted_scores_nan():
     assert (search.best_params_, np.isnan(search.cv_results_["mean_test_score"][0])) == ({"C": 1}, True)
     with pytest.raises(ValueError, match="two or more classes"):
         SVCSearch(cv=[(np.arange(0, 40, 2), np.arange(40, 60))]).fit(X, y)
+
+
+@pytest.mark.parametrize(("gain", "largest"), [(1e-4, 1024), (1e-2, 262_144)])
+def test_the_default_grid_follows_a_rising_c_only_while_that_gains_more_than_noise(gain, largest):
+    search = SVCSearch(
+        gamma=[0.1], refit=False, scoring=lambda model, X, y: gain * np.log(model.C) + X[0, 0] / 1e3
+    )
+    X = np.arange(40.0)[:, None]
+    assert search.fit(X, np.arange(40) % 2).best_params_["C"] == largest

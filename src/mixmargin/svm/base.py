@@ -178,7 +178,7 @@ class BaseSVM(SVMOptions):
                 f"C=inf needs a positive semidefinite kernel, and {culprit} is "
                 "indefinite: the hard-margin dual may then be unbounded; use a finite C"
             )
-        trainer = Trainer(examples.X, tables, kernel, claim, settings)
+        trainer = Trainer(examples.X, tables, kernel, claim, settings, len(getattr(self, "classes_", ())))
         trainer.n_trained = min(trainer.n_trained, len(examples.rows))
         return trainer
 

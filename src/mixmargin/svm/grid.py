@@ -12,6 +12,8 @@ from mixmargin.arrays import Floats
 STEP = 4.0
 #: Values that an automatic axis may gain.
 MAX_GROWTH = 6
+#: Fits slow down with C. After so many new values, the last must have gained this share of a standard error.
+_FREE_GROWTH, _LEAST_GAIN = 2, 0.25
 
 
 class Grid:
@@ -34,9 +36,15 @@ class Grid:
             np.flatnonzero(scores == scores.max()).tolist(), key=lambda i: len(self._edges(candidates[i]))
         )
 
-    def grow(self, best: dict[str, Any]) -> bool:
-        """Extend the axes on whose edge `best` lies, and tell whether any was."""
+    def grow(self, scores: Floats, errors: Floats) -> bool:
+        """Extend the axes on whose edge the best lies, and tell whether any was. `errors` are the scores'."""
+        index = self.best(scores)
+        best = self.candidates()[index]
         edges = [name for name in self._edges(best) if self._room[name]]
+        if "C" in edges and best["C"] == self.axes["C"][-1] and self._room["C"] <= MAX_GROWTH - _FREE_GROWTH:
+            before = np.fmax.reduce(scores.reshape(len(self.axes["C"]), -1)[:-1], axis=None)
+            if scores[index] - before < _LEAST_GAIN * errors[index]:
+                edges.remove("C")
         for name in edges:
             axis = self.axes[name]
             self.axes[name] = [axis[0] / STEP, *axis] if best[name] == axis[0] else [*axis, axis[-1] * STEP]

@@ -20,9 +20,6 @@ from mixmargin.svm.solver import SMALL, Settings, Solution, solve
 
 #: A linear problem goes to Newton's method up to this width always, and up to this one if it is tall.
 _ALWAYS_PRIMAL, _EVER_PRIMAL = 128, 2500
-#: But a small one is solved sooner from its matrix, if C times a typical entry is no more than this,
-#: and the table is not so long that laying it out would dominate.
-_MILD, FEW_ROWS = 300, 10_000
 #: A decision function with more rounding error than this share of the unit is of no use.
 _DROWNED = 0.02
 
@@ -71,12 +68,7 @@ class MethodChoice:
         if dual.is_hard and dual.has_free_margin and dual.n_rows < len(dual.rows):
             first = np.flatnonzero(dual.rows[1:] == dual.rows[:-1])[0]  # This row stands in both classes.
             raise HullsMeet(dual.signs * (dual.rows == dual.rows[first]))
-        if not self.is_linear:
-            solution = self._by_kernel(dual)
-        elif self._suits_newton(dual):
-            solution = self._by_newton(dual)
-        else:
-            solution = self._by_linear_dual(dual)
+        solution = self._by_linear(dual) if self.is_linear else self._by_kernel(dual)
         has_no_margin = solution.standing.unit == 0 and solution.steps < self.settings.max_steps
         if solution.vanishes or has_no_margin:
             raise HullsMeet(solution.coefficients)
@@ -89,6 +81,18 @@ class MethodChoice:
         return solve(
             dual, NewtonMethod(dual, self._X, self.settings, polish=dual.n_rows <= SMALL), self.settings
         )
+
+    def _by_linear(self, dual: Dual) -> Solution:
+        return self._by_linear_primal(dual) if self._suits_newton(dual) else self._by_linear_dual(dual)
+
+    def _by_linear_primal(self, dual: Dual) -> Solution:
+        """Try Newton's method, and then block descent, which does better where the margin all but closes."""
+        solution = self._by_newton(dual)
+        is_final = dual.is_hard or (dual.is_conic and dual.n_rows > SMALL)
+        if self._is_settled(solution) or solution.vanishes or is_final:
+            return solution
+        other = self._with_normals(dual, self._by_kernel(dual))
+        return other if other.vanishes or other.standing.converged else solution
 
     def _by_linear_dual(self, dual: Dual) -> Solution:
         """Try coordinate ascent, block descent and Newton's method, each as far as it applies."""
@@ -132,12 +136,8 @@ class MethodChoice:
         return method.audit_instead(eased.coefficients)._replace(steps=solution.steps)
 
     def _suits_newton(self, dual: Dual) -> bool:
-        if not (dual.is_conic or dual.is_hard):
+        if not dual.is_balanced:
             return False
-        if dual.n_rows <= SMALL and self._X.shape[0] <= FEW_ROWS and not dual.is_hard:
-            stiffness = (dual.upper - dual.lower).max() * np.mean(self.exact.scales[dual.rows] ** 2)
-            if stiffness <= _MILD * (dual.unit or 1.0):
-                return False
         width = self._X.shape[1]
         tall = width * (20 if sparse.issparse(self._X) else 2) <= len(dual.rows)
         return width <= _ALWAYS_PRIMAL or (width <= _EVER_PRIMAL and tall)

@@ -24,6 +24,8 @@ from mixmargin.svm.solver import AIM, EPSILON, Settings, Solution
 #: sigma starts at the size of the bounds, but at most at this over a row's mean squared norm,
 #: since beta inherits sigma times the rounding error of a score.
 _FIRST_SIGMA_BY_NORM = 1e6
+#: The scores of a nu-classifier, as a share of the largest that its coefficients could give.
+_TYPICAL_SCORE = 1e-3
 #: The sample, and the rows near its margin, as multiples of (n d)^(2/3).
 SAMPLE, NEAR = 0.8, 1.5
 #: The sample is solved to this share of the targets' size.
@@ -65,7 +67,11 @@ class NewtonMethod:
             self._weights, sigma = np.ones(len(bounds)), sigma / 1e3
         else:
             self._weights = bounds / bounds.mean()
-            sigma = min(sigma, bounds.mean() / (self._target_size or 1.0))
+            # Where the margin is an unknown, w is a sum of rows, and that sets the size of the scores.
+            reach = _TYPICAL_SCORE * np.abs(dual.start).sum() * columns.mean_squared_norm
+            sigma = min(
+                sigma, bounds.mean() / ((reach if dual.has_free_margin else self._target_size) or 1.0)
+            )
         self._plane, self._coefficients = Plane(np.zeros(self._design.width), sigma), self._posed.start.copy()
         self._sums = np.bincount(self._posed.groups, self._posed.start) * float(not self._posed.is_conic)
         if self._posed.is_conic and self._coefficients.any():

@@ -146,8 +146,9 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
                 if len(failures) == len(measured) * len(splits):
                     raise failures[0]
                 results = tabulate(candidates, [measured[tuple(one.values())] for one in candidates])
-                best = grid.best(results[f"mean_test_{decider}"])
-                if not grid.grow(candidates[best]):
+                scores = results[f"mean_test_{decider}"]
+                best = grid.best(scores)
+                if not grid.grow(scores, results[f"std_test_{decider}"] / len(splits) ** 0.5):
                     break
 
         if failures:
@@ -165,7 +166,7 @@ class SVCSearch(ClassifierMixin, BaseEstimator):
             self.refit_time_, self.n_iter_ = time.perf_counter() - began, self.best_estimator_.n_iter_
         self.cv_results_, self.n_splits_, self.classes_ = results, len(splits), template.classes_
         self.best_index_, self.best_params_ = best, candidates[best]
-        self.best_score_ = float(results[f"mean_test_{decider}"][best])
+        self.best_score_ = float(scores[best])
         _copy_columns(template, self)
         return self
 

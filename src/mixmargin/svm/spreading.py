@@ -18,7 +18,7 @@ from mixmargin.backends.svm import project, require_room, whole_table
 from mixmargin.kernels import Linear
 from mixmargin.svm.certificate import OPTIMUM
 from mixmargin.svm.dual import Dual
-from mixmargin.svm.solver import Settings
+from mixmargin.svm.solver import Settings, Solution
 from mixmargin.svm.trainer import Trainer
 from mixmargin.validation import check_columns, check_rows, comes_in_parts
 
@@ -48,15 +48,15 @@ class PartedTrainer(Trainer):
 
     def __init__(self, X: Parts, settings: Settings) -> None:
         no_tables: Any = None
-        super().__init__(X, no_tables, Linear(), OPTIMUM, replace(settings, cache_size=0))
+        super().__init__(X, no_tables, Linear(), OPTIMUM, replace(settings, cache_size=0), n_classes=0)
         self._most_held = 0
 
     def project(self, rows: Integers, normals: Floats) -> Floats:
         """Project all the rows, which takes one pass, and keep these."""
         return project(self._X, normals, self.settings.team)[rows]
 
-    def _suits_newton(self, dual: Dual) -> bool:
-        return True
+    def _by_linear(self, dual: Dual) -> Solution:
+        return self._by_newton(dual)
 
 
 def on_workers(

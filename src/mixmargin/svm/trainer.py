@@ -17,7 +17,7 @@ from mixmargin.kernels import Kernel
 from mixmargin.svm.descent import MAX_WHOLE_BLOCK
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.machine import HullsMeet, Machines
-from mixmargin.svm.method_choice import FEW_ROWS, MethodChoice
+from mixmargin.svm.method_choice import MethodChoice
 from mixmargin.svm.solver import SMALL, Settings
 from mixmargin.svm.stack import attempt, attempt_exactly, stacks_of
 
@@ -27,22 +27,27 @@ _FOLD_GAP = 0.1
 _NARROW = 64
 #: The entries of a linear problem below which it is slight.
 _SLIGHT_ENTRIES = 2e5
+#: A small linear problem is solved sooner from its matrix, unless laying out a longer table would dominate.
+_FEW_ROWS = 10_000
+#: With so many classes larger pairs are too, as the interpreter's share of Newton's method adds up.
+_MANY_CLASSES = 5
 
 
 class Trainer(MethodChoice):
     """Solves the duals that are posed on one table with one kernel.
 
-    `claim` is what convergence proves.
+    `claim` is what convergence proves, and `n_classes` is 0 but for a classifier.
     """
 
     def __init__(
-        self, X: Matrix, tables: Tables, kernel: Kernel | Gram, claim: str, settings: Settings
+        self, X: Matrix, tables: Tables, kernel: Kernel | Gram, claim: str, settings: Settings, n_classes: int
     ) -> None:
         super().__init__(X, tables, kernel, settings)
         self.claim, self.normal_width = claim, X.shape[1] * self.is_linear
         #: The distinct rows that have weight.
         self.n_trained = X.shape[0]
         self._entries_per_row = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+        self._n_classes = n_classes
         self.is_narrow = self._entries_per_row < _NARROW
 
     def without_proof(self) -> Self:
@@ -142,13 +147,18 @@ class Trainer(MethodChoice):
 
     @property
     def _stacked(self) -> Gram:
-        return self.exact.symmetrised() if self.n_trained <= SMALL else self.rounded
+        # Wide classes are often separable, and then the linear kernel's gap is finer than float32 resolves.
+        is_fine = self.n_trained <= SMALL or (self.is_linear and not self.is_narrow)
+        return self.exact.symmetrised() if is_fine else self.rounded
 
     @cached_property
     def _most_held(self) -> int:
-        if self.is_linear:
-            return SMALL * (self._X.shape[0] <= FEW_ROWS)
+        has_many_small_pairs = self._n_classes >= max(_MANY_CLASSES, self._X.shape[0] / MAX_WHOLE_BLOCK)
+        if self.is_linear and not has_many_small_pairs:
+            return SMALL * (self._X.shape[0] <= _FEW_ROWS)
         wanted, cache_size = self.exact.most_held, self.settings.cache_size
+        if self.is_linear:
+            wanted = max(SMALL, min(wanted, MAX_WHOLE_BLOCK))
         if cache_size is None or isinstance(self.exact, ResidentGram):
             return wanted
         # The held rows take an eighth of the cache at most, even in float64.
