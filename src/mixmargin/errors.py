@@ -3,6 +3,10 @@
 from mixmargin.arrays import Floats
 
 
+class NoRowsError(ValueError):
+    """A table's file is empty, or holds only a header."""
+
+
 class NotSeparableError(ValueError):
     """No hard margin exists, because the convex hulls of two classes meet.
 

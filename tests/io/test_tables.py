@@ -136,6 +136,12 @@ def test_the_header_is_told_from_data(read, content, names):
     assert read(content).names == names
 
 
+def test_a_lone_row_of_words_and_numbers_names_the_option_that_keeps_it(read):
+    with pytest.raises(ValueError, match="no rows of data; pass --no-header"):
+        read("25,private,clerk\n")
+    assert read("25,private,clerk\n", header=False).column("1").numbers.tolist() == [25]
+
+
 def test_a_few_numbers_that_add_up_are_no_totals_row(read):
     assert read("x\n0\n1\n2\n3\n").column("x").numbers.tolist() == [0, 1, 2, 3]
 

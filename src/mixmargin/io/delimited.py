@@ -18,11 +18,13 @@ import pyarrow.csv
 
 from mixmargin.arrays import Integers
 from mixmargin.backends import open_device
+from mixmargin.errors import NoRowsError
 from mixmargin.io.dialect import Dialect, Row, is_blank
 from mixmargin.io.layout import Layout, find_layout
 from mixmargin.io.options import ReadOptions
 from mixmargin.prepare.cells import Cells, pack
 from mixmargin.prepare.columns import TextColumn
+from mixmargin.prepare.numerals import is_number
 from mixmargin.prepare.table import Table, column_names
 from mixmargin.prepare.wording import counted, quoted
 
@@ -67,6 +69,8 @@ def read_delimited(
         n_cells += len(block.rows) * len(block.columns)
     if blocks:
         yield _table(name, layout, blocks)
+    elif options.header is None and any(map(is_number, layout.headings)):
+        raise NoRowsError(f"{name} has no rows of data; pass --no-header if its only row is one")
 
 
 def _lines(stretch: str) -> list[str]:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from mixmargin.errors import NoRowsError
 from mixmargin.io.options import ReadOptions
 from mixmargin.io.streams import PathLike, format_suffix, is_standard
-from mixmargin.io.tables import NoRowsError, read_batches
+from mixmargin.io.tables import read_batches
 from mixmargin.prepare.table import Table
 from mixmargin.prepare.wording import counted, listed
 

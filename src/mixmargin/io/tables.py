@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mixmargin.errors import NoRowsError
 from mixmargin.io.delimited import read_delimited
 from mixmargin.io.libsvm_data import is_libsvm, read_libsvm
 from mixmargin.io.options import ReadOptions
@@ -26,10 +27,6 @@ _HEAD_CHARACTERS = 1_000_000
 _STRETCH_CHARACTERS = 1_000_000
 _PARQUET = b"PAR1"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".pdf", ".zst", ".7z"}
-
-
-class NoRowsError(ValueError):
-    """A file is empty, or holds only a header."""
 
 
 def read_table(path: PathLike, options: ReadOptions | None = None) -> Table:
