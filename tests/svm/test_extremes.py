@@ -144,8 +144,8 @@ def test_a_linear_nu_classifier_on_large_columns_takes_few_of_newtons_steps(seed
 def test_the_linear_nu_forms_match_libsvm_by_either_method(name, newton_fails, monkeypatch):
     if newton_fails:
         monkeypatch.setattr("mixmargin.svm.lagrangian._MAX_FRUITLESS_STEPS", 1)
-    X, y = two_clouds(700, 4, 2)
-    ours = {"NuSVC": NuSVC, "NuSVR": NuSVR}[name](kernel="linear", nu=0.6, tol=1e-6).fit(X, y)
+    X, y = two_clouds(700, 4, 2)  # The margin is unique unless nu is a whole number of rows.
+    ours = {"NuSVC": NuSVC, "NuSVR": NuSVR}[name](kernel="linear", nu=0.601, tol=1e-6).fit(X, y)
     assert_allclose(
-        ours.coef_, getattr(libsvm, name)(kernel="linear", nu=0.6, tol=1e-6).fit(X, y).coef_, atol=1e-4
+        ours.coef_, getattr(libsvm, name)(kernel="linear", nu=0.601, tol=1e-6).fit(X, y).coef_, atol=1e-4
     )

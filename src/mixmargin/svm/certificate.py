@@ -74,7 +74,7 @@ class Certificate:
     intercept_interval: tuple[float, float]
     claim: str
     # Making one takes as long as solving a small pair does, and a thousand classes have half a million.
-    pairs: tuple["Certificate", ...] = field(default=_OnFirstUse(), repr=False)  # type: ignore[assignment]
+    pairs: tuple["Certificate", ...] = field(default=_OnFirstUse(), repr=False)  # type: ignore[arg-type]
 
 
 #: The numbers of many certificates, as the records of an array.
@@ -121,7 +121,8 @@ def assess_each(
     normals: tuple[Floats, Floats] | None = None,
 ) -> Assessment:
     """Do `assess` for each problem of a stack."""
-    unit, norms = np.nan if dual.unit is None else float(dual.unit), []
+    unit = np.nan if dual.unit is None else float(dual.unit)
+    norms: list[Any] = []
     if normals is not None:
         w, combination = normals
         norms = [w @ w, combination @ combination, (w - combination) @ (w - combination) / 2]

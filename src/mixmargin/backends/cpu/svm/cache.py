@@ -40,7 +40,9 @@ class RowCache(Gram):
         length = -(-len(self._rows) // self._lanes) * self._lanes
         capacity = min(len(self._rows), max_bytes // (length * itemsize))
         self._values = aligned_matrix(capacity, length, self.dtype)  # Pages are taken as they are written.
-        self._filled, self._likely = 0, np.empty(0, np.int64)
+        self._filled = 0
+        #: The last block's rows that were not kept.
+        self._likely: Integers = np.empty(0, np.int64)
 
     def error_scales(self) -> Floats:
         """Return those of the matrix behind the cache."""

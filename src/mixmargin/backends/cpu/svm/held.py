@@ -1,6 +1,7 @@
 """Blocks of a kernel matrix as the block solvers take them, and the whole matrix of a few rows."""
 
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import compiled, item
 from mixmargin.backends.gram import Gram, Lists
 
+Size = TypeVar("Size", int, Integers)
 
-def padded(size: int | Integers, gram: Gram) -> Integers:
+
+def padded(size: Size, gram: Gram) -> Size:
     """Round up to whole vectors of the matrix's precision."""
     return size + -size % (simd.WIDE_BYTES // (8 if gram.dtype is np.float64 else 4))
 

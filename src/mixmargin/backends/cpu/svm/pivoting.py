@@ -185,7 +185,7 @@ def _border(
     groups: Integers,
     factor: Floats,
     basis: Integers,
-    size: int,
+    size: Index,
     entering: int,
     work: Floats,
 ) -> float:
