@@ -1,5 +1,7 @@
 """Larger and harder problems than the interpreter has time for, against the host's solver."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
@@ -25,12 +27,23 @@ def awkward(trait, X, y, random):
     return X.astype(np.float32) if trait == "float32" else X, y
 
 
+def objectives(model):
+    """Return the pairs' duals and primals. NuSVC's are made those of the problem in nu."""
+    values = np.array([[one.dual, one.primal] for one in model.certificate_.pairs or [model.certificate_]]).T
+    if not isinstance(model, mm.NuSVC):
+        return values
+    # They are SVC's, at a C that goes by the fit's own margin; so does the sum of the multipliers.
+    masses = np.add.reduceat(np.abs(model.dual_coef_), model.n_support_.cumsum() - model.n_support_, axis=1)
+    sums = np.array([2 * masses[j - 1, i] for i, j in combinations(range(len(model.classes_)), 2)])
+    return (values - sums) / sums**2
+
+
 def assert_same_optimum(model, X, y, weights=None):
     ours, hosts = (clone(model).set_params(device=device).fit(X, y, weights) for device in ("cuda", "cpu"))
-    for our, their in zip(*(m.certificate_.pairs or [m.certificate_] for m in (ours, hosts)), strict=True):
-        assert our.converged
-        if our.claim == "optimum":  # Each one's primal bounds the other's dual.
-            assert max(our.dual, their.dual) <= min(our.primal, their.primal) + 1e-9 * abs(their.dual)
+    assert ours.certificate_.converged
+    if ours.certificate_.claim == "optimum":  # Each one's primal bounds the other's dual.
+        duals, primals = np.stack([objectives(ours), objectives(hosts)], axis=1)
+        assert (duals.max(axis=0) <= primals.min(axis=0) + 1e-9 * np.abs(duals[1])).all()
     decide = getattr(ours, "decision_function", ours.predict)
     values = decide(X)
     ours.set_params(device="cpu")
