@@ -60,6 +60,14 @@ def test_many_wide_diagonal_components_overlapping_or_apart(open_rows, monkeypat
     check_moments(open_rows, X, weights, parameters, True, full)
 
 
+def test_a_card_made_for_graphics_takes_wide_diagonal_components_by_differences(open_rows, card, monkeypatch):
+    screen_all(monkeypatch)
+    card.has_double_cores = False
+    monkeypatch.delattr(step, "Expansion")
+    X, weights, parameters = problem(0, 60, 8, 12, 0.2, True, 0)
+    check_moments(open_rows, X, weights, parameters, True, False)
+
+
 @pytest.mark.parametrize("width", [1.0, 1e7], ids=["tight already", "about to tighten"])
 def test_tight_far_diagonal_components_keep_their_variances(open_rows, width):
     random = np.random.default_rng(0)

@@ -16,6 +16,8 @@ from mixmargin.memory import available_bytes, require_space
 #: An upload goes through page-locked buffers of this size, which the threads fill side by side.
 _STAGE_BYTES = 8 << 20
 _LEAST_CAPABILITY = 8, 0
+#: The capabilities at which Triton multiplies float64 on the tensor cores: those of the A100, H100 and B200.
+_DOUBLE_CORES = (8, 0), (9, 0), (10, 0)
 #: Rows that need a working copy on the card are taken this many entries at a time.
 PIECE_ENTRIES = 1 << 26
 
@@ -74,6 +76,7 @@ class Card(Team):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.device = current_device()
+        self.has_double_cores = INTERPRETED or torch.cuda.get_device_capability() in _DOUBLE_CORES
 
     def batch(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run the solves in lockstep, so that they share their launches."""

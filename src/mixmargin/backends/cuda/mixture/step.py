@@ -149,8 +149,11 @@ class Step:
 
     @cached_property
     def _expansion(self) -> Expansion | None:
-        expansion = Expansion(*self._parameters) if self._is_broad else None
-        return expansion if expansion and expansion.is_precise() else None
+        # Without tensor cores for them, its products spill up to 14 kB a thread.
+        if not (self._is_broad and self._feed.card.has_double_cores):
+            return None
+        expansion = Expansion(*self._parameters)
+        return expansion if expansion.is_precise() else None
 
     @cached_property
     def _densities(self) -> Expansion | densities.Differences | densities.Products | densities.HeldProducts:
