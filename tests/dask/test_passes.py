@@ -3,14 +3,23 @@
 import dask
 import dask.array as da
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from mixmargin.backends import Team, cluster_rows, in_parts, mixture_data
+from mixmargin.backends.parts import kmeans
 
 CUTS = st.lists(st.integers(0, 12), min_size=1, max_size=20).filter(lambda sizes: sum(sizes) >= 2)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_pieces():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kmeans, "_PIECE_ROWS", 5)
+        yield
 
 
 def cut(X, sizes):

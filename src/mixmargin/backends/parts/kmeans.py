@@ -9,13 +9,17 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.clustering import Clusters, ClusterSample, FarRows, Partition
+from mixmargin.backends.cpu.kmeans.ledger import ERROR, PULL, WEIGHT, Ledger
 from mixmargin.backends.cpu.kmeans.rows import CpuClusterRows
-from mixmargin.backends.cpu.threads import Team
+from mixmargin.backends.cpu.kmeans.sweeper import Sweeper
+from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.parts.base import Parts, WeightedParts, as_rows
 from mixmargin.memory import available_bytes
 
 #: The labels and bounds that skip distances take 12 bytes a row. They are kept if this much is free.
 _ROOM_PER_ROW = 48
+#: Otherwise so many rows at a time share one ledger. A worker's fresh pages cost as much as its distances.
+_PIECE_ROWS = 1 << 16
 
 
 class PartedClusterRows:
@@ -70,9 +74,15 @@ class _Forgetful:
 
 
 def _assign(centres: Floats, X: Floats, weights: Floats | None, team: Team) -> tuple[Clusters, bytes]:
-    partition = CpuClusterRows(X, weights, team).partition()
-    sums = partition.assign(centres)
-    return sums, hashlib.sha256(partition.labels().astype(np.min_scalar_type(len(centres))).data).digest()
+    """Return a part's sums and the digest of its labels."""
+    (K, d), digest = centres.shape, hashlib.sha256()
+    ledger, tally = Ledger.blank(min(len(X), _PIECE_ROWS), K), np.zeros((K, PULL + d))
+    for piece in spans(len(X), _PIECE_ROWS):
+        ledger.labels[:], ledger.expiry[:] = K, 0
+        sweeper = Sweeper(X[piece], None if weights is None else weights[piece], K, team)
+        sweeper.sweep(centres, 0, ledger, tally)
+        digest.update(ledger.labels.astype(np.min_scalar_type(K)).data)
+    return Clusters(tally[:, WEIGHT], tally[:, PULL:], tally[:, ERROR], len(X)), digest.digest()
 
 
 def _add_assigned(these: tuple[Clusters, bytes], those: tuple[Clusters, bytes]) -> tuple[Clusters, bytes]:
