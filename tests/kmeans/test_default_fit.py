@@ -169,3 +169,12 @@ def test_transfers_on_wide_sparse_rows_end_where_no_single_move_pays():
     joining = np.where(members > 0, np.inf, distances * totals / (totals + weights[:, None])).min(axis=1)
     own = totals[members.argmax(axis=1)]
     assert (distances.min(axis=1) * own <= joining * (own - weights) * 1.00001 + 1e-9).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_rows_of_many_columns_do_not_hold_their_centres_back(seed):
+    rng = np.random.default_rng(0)
+    groups = np.arange(160) % 8
+    X = rng.normal(size=(160, 500)) + 0.3 * rng.normal(size=(8, 500))[groups]
+    truth = sum(X[groups == k].var(axis=0).sum() * 20 for k in range(8))
+    assert KMeans(8, random_state=seed).fit(X).inertia_ < 1.002 * truth

@@ -11,6 +11,9 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 
+#: Centres are *wide* if they hold more than this many numbers for each row.
+WIDE_CENTRES = 4
+
 
 @dataclass(frozen=True)
 class Clusters:
@@ -59,7 +62,10 @@ class Partition(Protocol):
     """The rows' labels, and whatever the device keeps to make the next assignment cheap."""
 
     def assign(self, centres: Floats) -> Clusters:
-        """Label each row with its nearest centre, the first of equals. K must stay the same."""
+        """Label each row with its nearest centre, the first of equals.
+
+        K must stay the same, and neither the centres nor the result may be written to afterwards.
+        """
 
     def labels(self) -> Integers:
         """Return a copy of the latest labels."""

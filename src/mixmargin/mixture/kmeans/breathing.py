@@ -10,8 +10,9 @@ After a breath that gains nothing the next is shallower, until none is left.
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mixmargin.arrays import Floats
+from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import ClusterSample, Solution
+from mixmargin.backends.clustering import WIDE_CENTRES
 from mixmargin.mixture.kmeans.lloyd import MAX_STEPS, lloyd
 from mixmargin.progress import Report, silent
 
@@ -19,12 +20,17 @@ from mixmargin.progress import Report, silent
 _DEPTH = 6
 #: To count as a gain, a breath must save this fraction of the distortion, and an average row's share.
 _PROGRESS = 1e-4
+#: With wide centres breaths are dear, and the late ones gain next to nothing. They must save this much,
+#: and only one of full depth gets a second try.
+_WIDE_PROGRESS = 1e-3
 #: Lloyd's steps need only show where they lead; the caller finishes the winner.
 _ROUGH_GAIN = 1e-4
 #: A new centre starts this many of its cluster's radii from the old one.
 _NUDGE = 0.01
 #: Keeps the weight of an empty cluster out of a denominator.
 _TINY = 1e-300
+#: From this many columns on, distances come from products, unless one is this small a part of its terms.
+_MANY_COLUMNS, _CANCELLED = 64, 1e-6
 
 
 def settle(sample: ClusterSample, centres: Floats, max_steps: int = MAX_STEPS) -> Solution:
@@ -45,7 +51,8 @@ def breathe(
     """Return the best solution that breathing reaches from a local optimum."""
     best = current = start
     least = float(start.errors.sum())
-    progress = max(_PROGRESS, 1 / len(sample.weights))
+    is_wide = start.centres.size > WIDE_CENTRES * len(sample.weights)
+    progress = max(_WIDE_PROGRESS if is_wide else _PROGRESS, 1 / len(sample.weights))
     n_clusters = len(start.centres)
     depth = min(_DEPTH, (n_clusters + 1) // 2) if n_clusters > 1 else 0
     while depth > 0 and 0 < least < np.inf:
@@ -54,7 +61,7 @@ def breathe(
         current = settle(sample, _breathe_out(grown, depth), max_steps)
         distortion = float(current.errors.sum())
         if not distortion < (1 - progress) * least:
-            depth = 2 * depth // 3
+            depth = (depth // 3 if depth == _DEPTH else 0) if is_wide else 2 * depth // 3
         if distortion < least:
             best, least = current, distortion
     return best
@@ -75,7 +82,7 @@ def _breathe_out(solution: Solution, count: int) -> Floats:
     # A merge costs at least half the utility of the lighter centre, so only the least useful matter.
     candidates = utilities.argsort()[: 3 * count]
     shares = weights / (weights[candidates, None] + weights + _TINY)
-    merge_costs = weights[candidates, None] * shares * cdist(centres[candidates], centres, "sqeuclidean")
+    merge_costs = weights[candidates, None] * shares * _distances_among(centres, candidates)
     places = np.arange(len(candidates))
     merge_costs[places, candidates] = np.inf
     partners = merge_costs.argmin(axis=1)
@@ -90,3 +97,14 @@ def _breathe_out(solution: Solution, count: int) -> Floats:
             if costs[place] < utilities[k]:
                 centres[partner] += (1 - shares[place, partner]) * (centres[k] - centres[partner])
     return centres[kept]
+
+
+def _distances_among(centres: Floats, some: Integers) -> Floats:
+    """Return the squared distances from some centres to all. Wide ones take a product, if that is safe."""
+    if centres.shape[1] >= _MANY_COLUMNS:
+        products = centres @ centres.T
+        sizes = products.diagonal()[some, None] + products.diagonal()
+        distances = sizes - 2 * products[some]
+        if np.count_nonzero(distances > _CANCELLED * sizes) == distances.size - len(some):
+            return distances
+    return cdist(centres[some], centres, "sqeuclidean")

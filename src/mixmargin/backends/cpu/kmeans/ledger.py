@@ -60,29 +60,28 @@ class Sweep(Protocol):
 
 
 @compiled
-def move_centres(old: Floats, new: Floats, tally: Floats, drift: Floats) -> None:
-    """Take the tally about the new centres, add their moves to the drift, and copy them to `old`."""
+def move_centres(old: Floats, new: Floats, before: Floats, tally: Floats, drift: Floats) -> None:
+    """Fill in the tally about the new centres from that `before`, and add their moves to the drift."""
     longest = runner_up = 0.0
     leader = 0
     d = old.shape[1]
     whole = d - d % DOUBLES
     for k in range(len(old)):
         squared = along = 0.0
+        tally[k, COUNT], tally[k, WEIGHT] = before[k, COUNT], before[k, WEIGHT]
         if whole:
             squares = alongs = splat(load(old, 0), 0)
             for j in range(0, whole, DOUBLES):
-                steps, pulls = load(new, (k, j)) - load(old, (k, j)), load(tally, (k, PULL + j))
+                steps, pulls = load(new, (k, j)) - load(old, (k, j)), load(before, (k, PULL + j))
                 squares, alongs = fma(steps, steps, squares), fma(steps, pulls, alongs)
-                store(tally, (k, PULL + j), fma(steps, -tally[k, WEIGHT], pulls))
-                store(old, (k, j), load(new, (k, j)))
+                store(tally, (k, PULL + j), fma(steps, -before[k, WEIGHT], pulls))
             squared, along = total(squares), total(alongs)
         for j in range(whole, d):
             step = new[k, j] - old[k, j]
             squared += step * step
-            along += step * tally[k, PULL + j]
-            tally[k, PULL + j] -= step * tally[k, WEIGHT]
-            old[k, j] = new[k, j]
-        tally[k, ERROR] += squared * tally[k, WEIGHT] - 2 * along
+            along += step * before[k, PULL + j]
+            tally[k, PULL + j] = before[k, PULL + j] - step * tally[k, WEIGHT]
+        tally[k, ERROR] = before[k, ERROR] + (squared * tally[k, WEIGHT] - 2 * along)
         length = np.sqrt(squared)
         drift[k] += length
         if length > longest:

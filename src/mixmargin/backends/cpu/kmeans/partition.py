@@ -13,6 +13,8 @@ from mixmargin.backends.cpu.threads import Team
 class CpuPartition:
     """See `mixmargin.backends.clustering.Partition`."""
 
+    _tally: Floats
+
     def __init__(self, X: Matrix, weights: Floats | None, team: Team, kept: KeptTiles | None) -> None:
         self._X, self._weights, self._team, self._kept = X, weights, team, kept
         self._centres: Floats | None = None
@@ -20,15 +22,15 @@ class CpuPartition:
     def assign(self, centres: Floats) -> Clusters:
         """Label each row with its nearest centre, and return the clusters' sums."""
         if self._centres is None:
-            self._centres = centres.copy()
             self._sweeper = Sweeper(self._X, self._weights, len(centres), self._team, self._kept)
-            n_moved = self._recount(self._centres)
-        else:
-            move_centres(self._centres, centres, self._tally, self._ledger.drift)
-            n_moved = self._sweep(self._centres)
+            n_moved = self._recount(centres)
+        else:  # The last tally has been handed out, and stays as it is.
+            before, self._tally = self._tally, np.empty_like(self._tally)
+            move_centres(self._centres, centres, before, self._tally, self._ledger.drift)
+            n_moved = self._sweep(centres)
             if self._is_worn_out():
-                self._recount(self._centres)
-        tally = self._tally.copy()
+                self._recount(centres)
+        self._centres, tally = centres, self._tally
         return Clusters(tally[:, WEIGHT], tally[:, PULL:], np.maximum(tally[:, ERROR], 0), n_moved)
 
     def labels(self) -> Integers:

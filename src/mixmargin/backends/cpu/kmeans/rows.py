@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
-from mixmargin.backends.clustering import FarRows, Solution
+from mixmargin.backends.clustering import WIDE_CENTRES, FarRows, Solution
 from mixmargin.backends.cpu.duplicates import distinct_rows
 from mixmargin.backends.cpu.kmeans.ledger import Ledger
 from mixmargin.backends.cpu.kmeans.partition import CpuPartition
@@ -20,6 +20,8 @@ from mixmargin.backends.cpu.threads import Team
 
 #: Rows x (d + 2) x (K + 8) up to which a plain compiled step beats a clever one called from Python.
 _SMALL, _SMALL_IF_SPARSE = 13_000_000, 3_000_000
+#: With wide centres the compiled call also finds better optima, which is worth some time.
+_SMALL_IF_WIDE = 50_000_000
 #: In a step, a number of the centres costs about as much as this many stored entries of sparse rows.
 _CENTRE_COST = 2
 
@@ -140,9 +142,9 @@ class CpuClusterSample(CpuClusterRows):
 
     def _is_small(self, n_clusters: int) -> bool:
         n_rows, n_columns = self._X.shape
-        return n_rows * (n_columns + 2) * (n_clusters + 8) <= (
-            _SMALL_IF_SPARSE if sparse.issparse(self._X) else _SMALL
-        )
+        limit = _SMALL_IF_WIDE if n_clusters * n_columns > WIDE_CENTRES * n_rows else _SMALL
+        size = n_rows * (n_columns + 2) * (n_clusters + 8)
+        return size <= (_SMALL_IF_SPARSE if sparse.issparse(self._X) else limit)
 
     @cached_property
     def _block(self) -> SmallBlock:

@@ -4,11 +4,15 @@ On a few thousand rows a step takes microseconds, less than the Python around it
 hundred steps. Here there are no bounds and no threads: one row to a lane, in float64.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.clustering import Solution
+from mixmargin.backends.clustering import WIDE_CENTRES, Solution
+from mixmargin.backends.cpu.kmeans.dense_transfers import padded, transfer_dense
 from mixmargin.backends.cpu.kmeans.ledger import WORN_OUT
+from mixmargin.backends.cpu.kmeans.transfers import MOST_SPAN
 from mixmargin.backends.cpu.simd import (
     WIDE_BYTES,
     Vector,
@@ -33,6 +37,8 @@ from mixmargin.backends.cpu.simd import (
 _LANES = WIDE_BYTES // 8
 #: Keeps a call within some tens of milliseconds. The search that asked carries on from wherever this ends.
 _MAX_STEPS = 200
+#: Transfers run along the columns, and need at least this many.
+_WIDE = 32
 #: The rows of the table that has a column per row, and those of the one that has a column per cluster.
 _ROW_WEIGHT, _LABEL, _BEST, _GAP, _SPARE = range(5)
 _WEIGHT, _ERROR, _UTILITY, _PEAK = range(4)
@@ -59,11 +65,27 @@ class SmallBlock:
         return self._X.take(chosen[:, 0], axis=0)
 
     def solve(self, centres: Floats, least_gain: float, max_steps: int) -> Solution:
-        """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put."""
+        """Step until the distortion falls by at most `least_gain` of itself. An empty cluster stays put.
+
+        Where the centres are wide, transfers take the place of the steps.
+        """
+        n, d = self._X.shape
+        weights = self._table[_ROW_WEIGHT, :n]
+        is_wide = (
+            d >= _WIDE and centres.size > WIDE_CENTRES * n and weights.max() <= MOST_SPAN * weights.min()
+        )
         centres, sums, pulls = centres.copy(), np.zeros((4, len(centres))), np.zeros(centres.shape)
-        steps = min(max_steps, _MAX_STEPS)
+        steps = 0 if is_wide else min(max_steps, _MAX_STEPS)
         _solve(self._X, self._strips, self._table, least_gain, steps, centres, sums, pulls)
+        if is_wide:
+            centres += pulls / np.where(sums[_WEIGHT] > 0, sums[_WEIGHT], 1)[:, None]
+            labels = self._table[_LABEL, :n].astype(np.intp)
+            return transfer_dense(self._padded, weights, labels, centres, max_steps)
         return Solution(centres, sums[_WEIGHT], sums[_ERROR], sums[_UTILITY])
+
+    @cached_property
+    def _padded(self) -> Floats:
+        return padded(self._X)
 
 
 @inlined

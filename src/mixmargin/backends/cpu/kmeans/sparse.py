@@ -14,6 +14,7 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.cpu.kmeans.ledger import COUNT, ERROR, NO_VALUES, PULL, ROUNDING, WEIGHT, Ledger
 from mixmargin.backends.cpu.simd import (
     BLOCK,
+    DOUBLES,
     WIDE_BYTES,
     Vector,
     aligned_empty,
@@ -23,6 +24,7 @@ from mixmargin.backends.cpu.simd import (
     inlined,
     item,
     lane_numbers,
+    load,
     load_wide,
     lowest_bit,
     minimum,
@@ -118,7 +120,7 @@ def multiply(
 def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
     """Store the row's squared distance from each point, and return the least."""
     values, columns, starts, points, lanes, point_norms = operands
-    first, last, norm = starts[row], starts[row + 1], 0.0
+    first, last, norm = item(starts, row), item(starts, row + 1), 0.0
     least = splat(load_wide(scratch, 0), np.inf)
     for k in range(0, len(points), _LANES):
         products, norm = multiply(values, columns, first, last, lanes, k)
@@ -150,8 +152,8 @@ def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
 @inlined
 def first_at(scratch: Floats, n_points: int, distance: float) -> int:
     """Return the first point at this distance."""
-    for k in range(0, n_points, _LANES):
-        lanes = bits(load_wide(scratch, (_DISTANCE, k)) == distance)
+    for k in range(0, n_points, DOUBLES):
+        lanes = bits(load(scratch, (_DISTANCE, k)) == distance)
         if lanes:
             return k + lowest_bit(lanes) if k + lowest_bit(lanes) < n_points else 0
     return 0
@@ -160,10 +162,10 @@ def first_at(scratch: Floats, n_points: int, distance: float) -> int:
 @inlined
 def least_but(scratch: Floats, n_points: int, label: int) -> float:
     """Return the least distance of all points but one."""
-    numbers = lane_numbers(load_wide(scratch, 0))
+    numbers = lane_numbers(load(scratch, 0))
     others = splat(numbers, np.inf)
-    for k in range(0, n_points, _LANES):
-        others = minimum(where(numbers == label - k, np.inf, load_wide(scratch, (_DISTANCE, k))), others)
+    for k in range(0, n_points, DOUBLES):
+        others = minimum(where(numbers == label - k, np.inf, load(scratch, (_DISTANCE, k))), others)
     return smallest(others)
 
 

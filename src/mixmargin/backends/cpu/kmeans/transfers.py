@@ -15,8 +15,8 @@ from mixmargin.backends.cpu.simd import WIDE_BYTES, compiled_with, fma, inlined,
 
 _LANES = WIDE_BYTES // 8
 #: Sums about zero are trusted while weights, and the rows' squares against the distortion, span less.
-_MOST_SPAN = 1e6
-_MOST_PASSES = 100
+MOST_SPAN = 1e6
+MOST_PASSES = 100
 #: The rows of the table, which has a column per cluster. The first is the one that `sparse` ranks.
 _COST, _DISTANCE, _PRODUCT, _WEIGHT, _INVERSE, _SQUARE, _ERROR, _UTILITY = range(8)
 
@@ -25,7 +25,7 @@ def transfer(
     X: Matrix, weights: Floats, centres: Floats, least_gain: float, max_passes: int
 ) -> Solution | None:
     """Move rows until a pass gains at most `least_gain` of the distortion. None if rounding could mislead."""
-    if weights.max() > _MOST_SPAN * weights.min():
+    if weights.max() > MOST_SPAN * weights.min():
         return None
     (K, d), rows = centres.shape, (X.data, X.indices, X.indptr, np.require(weights, np.float64, ["C", "W"]))
     sums, table, labels = blank_lanes(d, K), np.zeros((8, K + _LANES)), np.zeros(len(weights), np.intp)
@@ -36,14 +36,26 @@ def transfer(
     _add_up(rows, sums, table, labels)
     table[_SQUARE, :K] = np.einsum("jk,jk->k", sums[0], sums[0])[:K]
     table[_INVERSE, :K] = 1 / np.where(table[_WEIGHT, :K] > 0, table[_WEIGHT, :K], 1)
-    for _ in range(min(max_passes, _MOST_PASSES)):
+    for _ in range(min(max_passes, MOST_PASSES)):
         table[_ERROR:] = 0
         if not _pass(rows, K, True, sums, table, labels) > least_gain * table[_ERROR].sum():
             break
     weight, inverse, square, errors, utilities = table[_WEIGHT:, :K]
-    if not square @ inverse < _MOST_SPAN * errors.sum():
+    if not square @ inverse < MOST_SPAN * errors.sum():
         return None
     return Solution(np.multiply(sums[0, :d, :K].T, inverse[:, None], order="C"), weight, errors, utilities)
+
+
+@inlined
+def leaving_factor(held: float, weight: float) -> float:
+    """Return W / (W - w), or 0 for a cluster's last row, which must stay."""
+    return held / (held - weight) if held - weight > weight / (2 * MOST_SPAN) else 0.0
+
+
+@inlined
+def is_worth_moving(cost: float, saving: float) -> bool:
+    """Tell whether a move gains more than rounding could."""
+    return cost < saving * (1 - 1 / MOST_SPAN)
 
 
 Rows = tuple[Floats, Integers, Integers, Floats]
@@ -82,9 +94,9 @@ def _pass(rows: Rows, K: int, moving: bool, sums: Floats, table: Floats, labels:
         if not moving:
             labels[row] = first_at(table, K, cost)
             continue
-        distance, rest = table[_DISTANCE, own], table[_WEIGHT, own] - weight
-        saving = distance * table[_WEIGHT, own] / rest if rest > weight / (2 * _MOST_SPAN) else 0.0
-        if cost < saving * (1 - 1 / _MOST_SPAN):
+        distance = table[_DISTANCE, own]
+        saving = distance * leaving_factor(table[_WEIGHT, own], weight)
+        if is_worth_moving(cost, saving):
             table[_COST, own] = np.inf
             labels[row] = other = first_at(table, K, cost)
             for k, change in ((own, -weight), (other, weight)):
