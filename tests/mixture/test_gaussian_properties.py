@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -225,3 +226,17 @@ def test_millions_of_rows_are_merged_only_if_few_are_distinct(n_values):
     model = GaussianMixture().fit(X)
     assert model.diagnostics_.n_duplicates == (len(X) - 50 if n_values == 50 else None)
     assert_allclose([model.means_.item(), model.covariances_.item()], [X.mean(), X.var()], rtol=1e-9)
+
+
+def test_rows_of_weight_zero_in_a_large_table_are_passed_over_without_a_copy():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(2_200_000, 4)), np.ones(2_200_000)
+    X[::1000], weights[::1000] = 1e6, 0
+    model = GaussianMixture(1, covariance_type="diag", n_threads=1)
+    model.fit(X[:2000], sample_weight=weights[:2000])  # Compiling is not to be counted.
+    tracemalloc.start()
+    model.fit(X, sample_weight=weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert_allclose(model.covariances_[0], X[weights > 0].var(axis=0), rtol=1e-9)

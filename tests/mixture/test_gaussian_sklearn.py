@@ -140,3 +140,13 @@ def test_attributes_set_by_hand_predict_as_in_scikit_learn(factor):
     assert_allclose(ours.score_samples(X), theirs.score_samples(X))
     with pytest.raises(ValueError, match="'means_' should have the shape"):
         ours.predict(X[:, :3])
+
+
+@pytest.mark.parametrize("options", [{}, {"init_params": "kmeans"}, {"accelerate": False}])
+def test_a_limit_on_steps_that_suits_scikit_learn_gives_no_warning(options):
+    rows = np.random.default_rng(0).standard_gamma(9, (4000, 2))
+    theirs = peer.GaussianMixture(5, random_state=0).fit(rows)
+    ours = GaussianMixture(5, max_iter=theirs.n_iter_ + 2, random_state=0, **options).fit(rows)
+    assert ours.converged_
+    assert ours.diagnostics_.stop_reason == "max_iter"
+    assert ours.score(rows) >= theirs.score(rows)

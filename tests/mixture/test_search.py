@@ -136,3 +136,13 @@ def test_the_table_is_the_same_at_any_thread_count():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         GaussianMixtureSearch(**options).fit(X)
+
+
+@pytest.mark.parametrize("rounded", [0.9, 1.0])
+def test_a_comb_of_tied_components_on_rounded_values_is_a_collapse(rounded):
+    rng = np.random.default_rng(0)
+    heights = rng.normal(68, 1.5, (1000, 1))
+    heights = np.where(rng.random(heights.shape) < rounded, heights.round(), heights)
+    search = GaussianMixtureSearch(range(1, 11), covariance_types="tied", random_state=0).fit(heights)
+    assert search.best_params_["n_components"] == 1
+    assert search.results_["collapsed"][search.results_["bic"].argmin()]

@@ -32,6 +32,8 @@ from mixmargin.progress import Report, progress_bar
 from mixmargin.rowwise import row_by_row
 from mixmargin.validation import check_rows, check_weights_of
 
+_SKLEARN_TOL = 1e-3
+
 
 def is_auto(value: object) -> bool:
     """Tell whether an option was left to the estimator."""
@@ -196,12 +198,15 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
 
     def _plan(self, stop: str = "likelihood", tolerance_unit: float = 1.0) -> Plan:
         resumed = self._is_warm() and len(self.diagnostics_.history) > 0
+        # Whoever sets `max_iter` alone has chosen it for scikit-learn's tolerance.
+        is_limited = self.max_iter is not None and is_auto(self.tol) and stop == "likelihood"
         return Plan(
             stop,
             None if is_auto(self.tol) else float(self.tol) / tolerance_unit,
             self.max_iter,
             self.accelerate,
             self.diagnostics_.history[-1] if resumed else None,
+            _SKLEARN_TOL / tolerance_unit if is_limited else 0.0,
         )
 
     def _named_starts(

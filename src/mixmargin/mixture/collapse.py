@@ -3,7 +3,8 @@
 The likelihood grows without bound as a component shrinks onto a few rows or a repeated value, so the
 likeliest fit that a search finds is often such a spike. A component has collapsed if the floor holds it
 up in a direction in which the data do vary or are flat only for want of rows, or if it has few rows and
-is far thinner than the rest.
+is far thinner than the rest. A shared variance is kept off the floor by any row that lies between the
+repeated values, so it has collapsed once it is below that of rounding.
 """
 
 from typing import Any, NamedTuple
@@ -110,6 +111,10 @@ def find_collapsed(
         pooled, W = average(mixture.weights, covariances), mixture.gaussians.whiteners[thin]
         ratios = W * pooled * W if W.ndim == 2 else np.linalg.eigvalsh(W @ pooled @ W.mT)
         thin[thin] = ratios.max(axis=1) * _THIN > 1
+    if not structure.volume == structure.shape == "V":
+        narrow = np.maximum(diagonals(covariances), diagonals(moments.covariances)) < floor.rounding
+        # A sphere gains nothing from one such column, since the others set its width.
+        thin |= narrow.all(axis=1) if structure.shape == "I" else narrow.any(axis=1)
     return pinned | thin, pinned
 
 

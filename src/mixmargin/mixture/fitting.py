@@ -48,6 +48,8 @@ class Plan:
     accelerate: bool = True
     #: The objective per row at which an earlier fit stopped, if this one continues it.
     resumed_at: float | None = None
+    #: A run that `max_steps` cuts short has still converged if some step gained less than this.
+    enough: float = 0.0
 
 
 def best_of(
@@ -66,8 +68,9 @@ def best_of(
     history = climb.history
     gave_up = plan.max_steps is None and len(history) < MAX_STEPS
     reason = plan.stop if climb.converged else "collapse" if gave_up else "max_iter"
+    converged = climb.converged or bool((np.abs(np.diff(history)) < plan.enough).any())
     return climb.mixture, Diagnostics(
-        climb.converged, reason, remaining_gain(history), verdict.collapsed, np.array(history),
+        converged, reason, remaining_gain(history), verdict.collapsed, np.array(history),
         tuple(record), space.n_duplicates,
     )  # fmt: skip
 

@@ -5,7 +5,8 @@ eigenvalues, in units of f, raised to 1 (Ingrassia 2004). So the M step stays ex
 and a covariance above the floor is not changed at all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import MixtureData
 from mixmargin.backends.ascent import RESOLUTION, whiten
 from mixmargin.backends.moments import diagonals
+from mixmargin.mixture.rounding import rounding_step
 
 #: The floor as a part of each column's variance...
 _OF_VARIANCE = 1e-10
@@ -42,12 +44,15 @@ class Floor:
 
     variances: Floats
     ridge: float = 0.0
+    #: The weighted rows from which the floor was made, if any.
+    sample: tuple[Floats, Floats] | None = field(default=None, repr=False)
 
     @classmethod
     def under(cls, data: MixtureData) -> Self:
         """Return a floor that follows the units of each column."""
         means, variances = data.column_moments()
-        values = np.sort(data.sample(_SAMPLE_ROWS)[0].T)
+        sample = data.sample(_SAMPLE_ROWS)
+        values = np.sort(sample[0].T)
         ranges = np.fmax.reduce(values, axis=1) - values[:, 0]
         if (tiny := (ranges > 0) & (ranges < _LEAST_RANGE)).any():
             raise ValueError(
@@ -57,12 +62,20 @@ class Floor:
         least = np.minimum(_OF_VARIANCE * variances, (_OF_RANGE * narrowest) ** 2)
         rounding = (_ROUNDING * means) ** 2 + _ROUNDING**2 * variances
         constant = _CONSTANT * min(1, variances.max() or 1)
-        return cls(np.maximum(np.where(variances > 0, least, constant), rounding))
+        return cls(np.maximum(np.where(variances > 0, least, constant), rounding), sample=sample)
 
     @classmethod
     def beneath(cls, variances: Floats) -> Self:
         """Return a floor in the units of a fitted mixture, given its components' variances."""
         return cls(_OF_VARIANCE * variances.min(axis=0))
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """The variance of rounding, in each column whose values lie mostly on a lattice, and otherwise 0."""
+        if self.sample is None:
+            return np.zeros_like(self.variances)
+        X, weights = self.sample
+        return np.array([rounding_step(column, weights) for column in X.T]) ** 2 / 12
 
     def coarse(self, X: Floats) -> "Floor":
         """Return a floor no lower than the variance of rounding to each column's least step."""
@@ -72,7 +85,7 @@ class Floor:
 
     def level(self) -> "Floor":
         """Return a floor that is the same in every column, and so keeps spheres round."""
-        return Floor(np.full_like(self.variances, self.variances.min()), self.ridge)
+        return replace(self, variances=np.full_like(self.variances, self.variances.min()))
 
     def add_ridge(self, covariances: Floats, times: int = 1) -> Floats:
         """Return the covariances with the ridge on their diagonals."""

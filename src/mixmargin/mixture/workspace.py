@@ -13,6 +13,7 @@ from mixmargin.backends import (
     Parts,
     Team,
     distinct_rows,
+    in_parts,
     mixture_data,
     place,
     sample_data,
@@ -59,6 +60,8 @@ class Workspace:
         If these are the `whole` of the rows, every column must have a value in one of them.
         """
         n_duplicates = None
+        if _is_dear_to_thin(X, weights, team):
+            X = in_parts(X, team)
         if not isinstance(X, Parts):  # Those are never copied. They pass over rows of weight zero.
             X, weights, n_duplicates = _tidy(place(X, team), weights, team, merge=merge)
         data = mixture_data(X, weights, team)
@@ -85,6 +88,12 @@ class Workspace:
         if size not in self._samples:
             self._samples[size] = Sample(*self.data.sample(size), self.team)
         return self._samples[size]
+
+
+def _is_dear_to_thin(X: Matrix, weights: Floats | None, team: Team) -> bool:
+    """Tell whether a copy without the rows of weight zero would take over a fifth of a large table again."""
+    is_large = isinstance(X, np.ndarray) and len(X) > _ALWAYS_MERGED and not team.has_card
+    return is_large and weights is not None and len(X) // 5 < int(np.count_nonzero(weights)) < len(X)
 
 
 def _tidy(
