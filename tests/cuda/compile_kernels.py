@@ -70,7 +70,8 @@ def launch_each_once(card):
     X, means = card.zeros((256, 64)), card.zeros((2, 64))
     densities.choose(card.zeros(2), means, card.zeros((2, 64, 64))).fill(X, shares.blank_tile(X, 2))
     nearest.nearest(X[:, :2], means[:, :2], None)
-    launch_svms(card, FORMS[0], WIDTHS[0], 2, 64)
+    launch_svms(card, FORMS[1], WIDTHS[0], 2, 64)
+    grams.CardTables(np.eye(2), card).gram(FORMS[0]).block(np.arange(2), np.arange(2))
 
 
 def launch_all(card):
