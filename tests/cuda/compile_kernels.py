@@ -57,11 +57,11 @@ def launch_mixtures(card, d, K, dtype, weighted):
     expansion.add(X, tile, sums.blank_sums(means, full=False))
 
 
-def launch_svms(card, form, width, n_groups, n_variables):
+def launch_svms(card, form, width, n_groups, n_variables, n_precisions=3):
     gram = grams.CardTables(np.eye(64, width), card).gram(form)
     numbers, zeros = np.arange(n_variables), np.zeros(n_variables)
     variables = Variables(zeros, zeros, zeros, zeros, np.uint8(numbers % n_groups))
-    for precision in gram.rounded(), gram, gram.sharpened():
+    for precision in [gram.rounded(), gram, gram.sharpened()][:n_precisions]:
         precision.descend(numbers % 64, variables, 1.0, 1)
 
 
@@ -70,8 +70,10 @@ def launch_each_once(card):
     X, means = card.zeros((256, 64)), card.zeros((2, 64))
     densities.choose(card.zeros(2), means, card.zeros((2, 64, 64))).fill(X, shares.blank_tile(X, 2))
     nearest.nearest(X[:, :2], means[:, :2], None)
-    launch_svms(card, FORMS[1], WIDTHS[0], 2, 64)
-    grams.CardTables(np.eye(2), card).gram(FORMS[0]).block(np.arange(2), np.arange(2))
+    launch_svms(card, FORMS[1], WIDTHS[0], 2, 64, n_precisions=1)
+    compound = grams.CardTables(np.eye(2), card).gram(FORMS[0])
+    for gram in compound, compound.sharpened():
+        gram.block(np.arange(2), np.arange(2))
 
 
 def launch_all(card):

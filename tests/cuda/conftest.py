@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -11,8 +12,9 @@ import pytest
 
 
 def interpret():
-    """Switch the interpreter on, less its patching at each call and the overflow checks that it ignores."""
+    """Switch the interpreter on, and spare it work that it repeats at each call or never looks at."""
     os.environ["TRITON_INTERPRET"] = "1"
+    from triton.language import uint64
     from triton.runtime import interpreter
 
     patch, patched, lasting = interpreter._patch_lang, set(), SimpleNamespace(restore=lambda: None)
@@ -25,6 +27,8 @@ def interpret():
 
     interpreter._patch_lang, builder = patch_once, interpreter.interpreter_builder
     builder.options = replace(builder.options, sanitize_overflow=False)
+    numpy_type = cache(interpreter._get_np_dtype)
+    interpreter._get_np_dtype = lambda kind: numpy_type(uint64 if kind.scalar.is_ptr() else kind.scalar)
 
 
 if all(map(find_spec, ("torch", "triton", "greenlet"))):
