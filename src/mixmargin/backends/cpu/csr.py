@@ -35,9 +35,12 @@ def _is_sound(values: Floats, columns: Integers, starts: Integers, n_columns: in
     for entry in range(len(values) - 1):
         descents += item(columns, entry + 1) <= columns[entry]
     for row in range(len(starts) - 1):
-        first, last = starts[row], item(starts, row + 1)
-        if not 0 <= first <= last <= len(values):
-            return False
-        if 0 < first < last:
-            descents -= item(columns, first) <= item(columns, first - 1)
-    return faults == 0 and descents == 0
+        faults += item(starts, row + 1) < starts[row]
+    if faults or len(values) < 2:
+        return faults == 0
+    for row in range(len(starts) - 1):  # No branch on a row's length, which is unpredictable.
+        first = np.int64(starts[row])
+        at = min(max(first, 1), len(values) - 1)
+        begins = (at == first) & (first < item(starts, row + 1))
+        descents -= begins & (item(columns, at) <= item(columns, at - 1))
+    return descents == 0

@@ -137,6 +137,11 @@ def _sweep(
             skipped, count, waiting = 0, waiting, 0
             for lane in range(LANES):
                 rows[lane] = item(rows, LANES + (lane if lane < count else 0))
+            if len(expiry) == 0:
+                waiting = min(LANES, stop - start)
+                for lane in range(waiting):
+                    rows[LANES + lane] = start + lane
+                start += waiting
             while start < stop and waiting < LANES:  # No branch on the outcome, which is unpredictable.
                 rows[np.uint64(LANES + waiting)] = start
                 waiting += not item(expiry, start) > item(drift, item(labels, start))
@@ -152,6 +157,11 @@ def _sweep(
         if len(kept):  # A row that is sure to keep its label keeps its expiry too.
             stays = load_wide(ranking, CHOICE * LANES) == load_wide(ranking, SPARE * LANES)
             due &= ~bits(stays & (load_wide(ranking, GAP * LANES) > 0))
+        elif len(expiry) == 0:
+            labelled = np.uint64(item(rows, 0))
+            for lane in range(count):
+                labels[labelled + np.uint64(lane)] = item(ranking, (CHOICE, lane))
+            due &= ~bits(load_wide(ranking, GAP * LANES) > 0)
         while due:
             lane = lowest_bit(due)
             due &= due - 1
@@ -161,6 +171,9 @@ def _sweep(
                 label, gap, error = _rank_exactly(X, row, centres, ranking, lane)
                 if len(errors):
                     errors[row] = error
+            if len(expiry) == 0:
+                labels[row] = label
+                continue
             expiry[row] = item(drift, label) + gap
             previous: Any = np.int64(item(labels, row))
             if label != previous:

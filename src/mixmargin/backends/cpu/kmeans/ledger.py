@@ -42,6 +42,11 @@ class Ledger(NamedTuple):
         errors = np.empty(n_rows) if with_errors else NO_VALUES
         return cls(np.full(n_rows, n_clusters, np.int32), np.zeros(n_rows), np.zeros(n_clusters + 1), errors)
 
+    @classmethod
+    def for_labels(cls, n_rows: int) -> "Ledger":
+        """Return a ledger in which a sweep sets the labels and nothing else."""
+        return cls(np.empty(n_rows, np.int32), NO_VALUES, NO_VALUES, NO_VALUES)
+
 
 class Sweep(Protocol):
     """The pass over one kind of rows, with the arrays that it keeps from step to step."""

@@ -39,7 +39,7 @@ class CpuClusterRows:
 
     def nearest(self, centres: Floats) -> Integers:
         """Return each row's nearest centre."""
-        return self._survey(centres, with_errors=False).labels
+        return self._survey(centres, Ledger.for_labels(self._X.shape[0])).labels
 
     def squared_distances(self, points: Floats, out: Floats) -> None:
         """Fill `out` with the squared distance from each row to each point."""
@@ -106,9 +106,9 @@ class CpuClusterRows:
     def _distinct(self) -> tuple[Integers, Floats]:
         return _merge(self._X, self._weights, self._team)
 
-    def _survey(self, centres: Floats, *, with_errors: bool = True) -> Ledger:
+    def _survey(self, centres: Floats, ledger: Ledger | None = None) -> Ledger:
         """Return a ledger of every row. With no drift yet, a row's expiry is its gap."""
-        ledger = Ledger.blank(self._X.shape[0], len(centres), with_errors=with_errors)
+        ledger = ledger or Ledger.blank(self._X.shape[0], len(centres), with_errors=True)
         Sweeper(self._X, None, len(centres), self._team).sweep(centres, len(centres) // 2, ledger)
         return ledger
 

@@ -23,6 +23,7 @@ from mixmargin.backends.cpu.simd import (
     fma,
     inlined,
     item,
+    keep_compact,
     lane_numbers,
     load,
     load_wide,
@@ -43,7 +44,7 @@ _DISTANCE, _NORM_HIGH, _NORM_LOW, _INFLOW = range(4)
 
 
 def _scratch(n_points: int) -> Floats:
-    return np.zeros((4, n_points + _LANES))
+    return blank_lanes(4, n_points + _LANES)[0]
 
 
 def blank_lanes(d: int, n_points: int) -> Floats:
@@ -108,6 +109,7 @@ def multiply(
     values: Floats, columns: Integers, first: int, last: int, lanes: Floats, k: int
 ) -> tuple[Vector, float]:
     """Return a row's products with the points from k on, and with itself."""
+    keep_compact()
     products, norm = splat(load_wide(lanes, 0), 0), 0.0
     for entry in range(first, last):
         value = np.float64(item(values, entry))
@@ -119,6 +121,7 @@ def multiply(
 @inlined
 def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
     """Store the row's squared distance from each point, and return the least."""
+    keep_compact()
     values, columns, starts, points, lanes, point_norms = operands
     first, last, norm = item(starts, row), item(starts, row + 1), 0.0
     least = splat(load_wide(scratch, 0), np.inf)
@@ -152,6 +155,7 @@ def _measure(operands: tuple[Any, ...], row: int, scratch: Floats) -> float:
 @inlined
 def first_at(scratch: Floats, n_points: int, distance: float) -> int:
     """Return the first point at this distance."""
+    keep_compact()
     for k in range(0, n_points, DOUBLES):
         lanes = bits(load(scratch, (_DISTANCE, k)) == distance)
         if lanes:
@@ -162,6 +166,7 @@ def first_at(scratch: Floats, n_points: int, distance: float) -> int:
 @inlined
 def least_but(scratch: Floats, n_points: int, label: int) -> float:
     """Return the least distance of all points but one."""
+    keep_compact()
     numbers = lane_numbers(load(scratch, 0))
     others = splat(numbers, np.inf)
     for k in range(0, n_points, DOUBLES):
@@ -179,6 +184,7 @@ def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
 
 @compiled
 def _fill(operands: tuple[Any, ...], start: int, stop: int, scratch: Floats, out: Floats) -> None:
+    keep_compact()
     for row in range(start, stop):
         _measure(operands, row, scratch)
         for k in range(out.shape[1]):
@@ -198,17 +204,17 @@ def _sweep(
     tally: Floats,
     scratch: Floats,
 ) -> tuple[int, int]:
+    keep_compact()
     values, columns, starts, centres = operands[:4]
     n_expired = n_moved = 0
     for row in range(start, stop):
-        previous: Any = np.int64(labels[row])
-        if expiry[row] > drift[previous]:
+        if len(expiry) and item(expiry, row) > item(drift, item(labels, row)):
             continue
         n_expired += 1
-        best = _measure(operands, row, scratch)
-        labels[row] = label = first_at(scratch, len(centres), best)
-        if len(tally) == len(errors) == 0:
-            continue  # Only the labels are wanted.
+        best, previous = _measure(operands, row, scratch), np.int64(item(labels, row))
+        labels[np.uint64(row)] = label = first_at(scratch, len(centres), best)
+        if len(expiry) == 0:
+            continue
         second = least_but(scratch, len(centres), label)
         expiry[row] = drift[label] + np.sqrt(second) * (1 - ROUNDING) - np.sqrt(best)
         if len(errors):
@@ -224,10 +230,13 @@ def _sweep(
                     for entry in range(starts[row], starts[row + 1]):
                         tally[k, PULL + item(columns, entry)] += sign * weight * item(values, entry)
     # The pulls were summed about zero, to touch the stored columns alone.
+    whole = centres.shape[1] - centres.shape[1] % DOUBLES
     for k in range(len(tally)):
         weight = scratch[_INFLOW, k]
         tally[k, WEIGHT] += weight
         if weight != 0:
-            for j in range(centres.shape[1]):
+            for j in range(0, whole, DOUBLES):
+                store(tally, (k, PULL + j), fma(load(centres, (k, j)), -weight, load(tally, (k, PULL + j))))
+            for j in range(whole, centres.shape[1]):
                 tally[k, np.uint64(PULL + j)] -= weight * centres[k, j]
     return n_expired, n_moved
