@@ -57,6 +57,31 @@ def check_every_form(kernel, layout, team, n_rows=600):
     assert_allclose(exact.multiply_among(sources, beta), exact.multiply(sources, sources, beta), rtol=1e-9)
 
 
+@pytest.mark.parametrize("kernel", [RBF(0.2), Polynomial(2, 0.3)], ids=repr)
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.parametrize(("n_groups", "distance"), [(1, 0), (1, 3), (2, 1)])
+def test_steps_on_kept_rows_meet_the_conditions_of_a_naive_matrix(kernel, layout, n_groups, distance):
+    random, signs = np.random.default_rng(0), np.resize([1.0, -1.0], 451)
+    X = (random.normal(size=(451, 320)) + distance * signs[:, None] / 4) / 18
+    rows = np.flatnonzero(random.random(451) < 0.9)
+    K, signs = kernel(X[rows]), signs[rows]
+    groups = ((signs < 0) & (n_groups == 2)).view(np.uint8)
+    start = signs * (np.arange(len(rows)) < 100 * (n_groups - 1))
+    variables = passes.Variables(signs - K @ start, start, np.minimum(signs, 0), np.maximum(signs, 0), groups)
+    with Team(2) as team:
+        gram = passes.open_tables(X if layout == "dense" else sparse.csr_array(X), team).gram(kernel)
+        cache = gram.cached(np.arange(451), 1 << 30)
+        assert cache.can_descend(rows)
+        _, beta = cache.descend(rows, variables, 1e-8, 10**6)
+        assert_allclose(cache.block(rows, rows), K, atol=1e-13)
+    assert ((variables.lower <= beta) & (beta <= variables.upper)).all()
+    assert_allclose(np.bincount(groups, beta), np.bincount(groups, start), atol=1e-10)
+    for group in range(n_groups):
+        scores, members = signs - K @ beta, groups == group
+        rising, falling = members & (beta < variables.upper), members & (beta > variables.lower)
+        assert scores[rising].max() - scores[falling].min() < 1.01e-8
+
+
 def random_block(seed, n_groups):
     random = np.random.default_rng(seed)
     X = random.normal(size=(64, random.integers(1, 5)))

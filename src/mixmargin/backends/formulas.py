@@ -38,6 +38,13 @@ class Formula(NamedTuple):
             far = np.sqrt(size) if self.near > 0 else 0  # A far row errs only by its own rounding.
             return np.sqrt(1 + np.where(size <= 2 * self.near, size, far))
 
+    def diagonal(self, squared_norms: Floats) -> Floats:
+        """Return each row's value with itself."""
+        if self.profile == EXPONENTIAL:
+            return np.ones(len(squared_norms))
+        argument = self.scale * squared_norms + self.shift
+        return np.tanh(argument) if self.profile == TANH else argument**self.degree
+
 
 def formula_of(kernel: Kernel) -> Formula:
     """Return the formula of a standard kernel."""

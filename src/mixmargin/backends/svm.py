@@ -1,5 +1,6 @@
 """The passes that the SVM solvers use."""
 
+from mixmargin.backends.cpu.svm.cache import RowCache, is_wide
 from mixmargin.backends.cpu.svm.coordinates import Coordinates
 from mixmargin.backends.cpu.svm.gap import Standard, measure_gaps
 from mixmargin.backends.cpu.svm.held import HeldGram, padded_block
@@ -31,6 +32,7 @@ __all__ = [
     "HeldStack",
     "Lists",
     "ResidentGram",
+    "RowCache",
     "Standard",
     "StoredGram",
     "Survey",
@@ -44,6 +46,7 @@ __all__ = [
     "in_memory",
     "interior_point",
     "is_shared",
+    "is_wide",
     "measure_gaps",
     "most_violating",
     "nearest_to_margin",

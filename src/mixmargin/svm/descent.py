@@ -16,7 +16,7 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends import svm as passes
-from mixmargin.backends.svm import Gram, HeldStack, ResidentGram, Survey, Variables, padded_block
+from mixmargin.backends.svm import Gram, HeldStack, ResidentGram, RowCache, Survey, Variables, padded_block
 from mixmargin.svm.dual import Dual
 from mixmargin.svm.solver import SMALL, Settings
 
@@ -38,6 +38,10 @@ SHRUNK_SHARES = 0.25, 0.5
 SHRUNK_REDUCTION = 0.03
 #: Steps in a round, per variable of the block.
 STEPS_PER_VARIABLE = 10
+#: SMO works on kept rows in place for so many steps per support vector. A longer solve needs shrinking.
+KEPT_STEPS = 5
+#: Steps times variables in one such round: about 100 ms.
+_KEPT_WORK = 1 << 28
 #: A device that takes many rounds at once is left alone for at least this many steps.
 RESIDENT_STEPS = 1 << 16
 #: SMO counts as stalled after this many steps per support vector.
@@ -90,7 +94,8 @@ class Descent:
         so that the caller can review the goal: rounding may have put it out of reach.
         """
         self._pause = min(self._settings.max_steps, 2 * self.steps + PATIENCE * len(rows))
-        self._run(rows, variables, goal, is_outermost=True)
+        if not (isinstance(self.gram, RowCache) and self._kept_rounds(self.gram, rows, variables, goal)):
+            self._run(rows, variables, goal, is_outermost=True)
 
     def solve_exactly(self, rows: Integers, variables: Variables, block: Integers, goal: float) -> None:
         """Bring the variables in `block` to their optimum, with the others held."""
@@ -175,6 +180,21 @@ class Descent:
         self._smo_rate = gain / work
         self._charge(work)
         return free
+
+    def _kept_rounds(self, cache: RowCache, rows: Integers, variables: Variables, goal: float) -> bool:
+        """Do rounds on all the variables while the solve is short, and tell whether they met the goal."""
+        while cache.can_descend(rows) and not self.is_spent:
+            allowed = KEPT_STEPS * self._n_support + len(rows) // 4 - self.steps
+            if allowed < self.steps // 8:
+                break
+            allowed = int(min(allowed, _KEPT_WORK // len(rows), self._settings.max_steps - self.steps))
+            steps, coefficients = cache.descend(rows, variables, goal, allowed)
+            self._accept(rows, variables, np.arange(len(rows)), coefficients)
+            self.steps += steps
+            self._settings.watch(passes.survey(variables).violation)
+            if steps < allowed:
+                return steps > 0
+        return False
 
     def _resident_rounds(self, gram: ResidentGram, rows: Integers, variables: Variables, goal: float) -> None:
         """Have the device do rounds for as long as SMO may go on before it counts as stalled."""

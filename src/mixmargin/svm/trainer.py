@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.svm import Gram, Held, HeldStack, Lists, ResidentGram, Tables, project
+from mixmargin.backends.svm import Gram, Held, HeldStack, Lists, ResidentGram, Tables, is_wide, project
 from mixmargin.kernels import Kernel
 from mixmargin.svm.descent import MAX_WHOLE_BLOCK
 from mixmargin.svm.dual import Dual
@@ -23,8 +23,6 @@ from mixmargin.svm.stack import attempt, attempt_exactly, stacks_of
 
 #: The violation is what bounds a kernel machine's decision values, so a fold's relative gap may be this.
 _FOLD_GAP = 0.1
-#: Tables with fewer entries per row than this never have their kernel rows cached.
-_NARROW = 64
 #: The entries of a linear problem below which it is slight.
 _SLIGHT_ENTRIES = 2e5
 #: A small linear problem is solved sooner from its matrix, unless laying out a longer table would dominate.
@@ -48,7 +46,7 @@ class Trainer(MethodChoice):
         self.n_trained = X.shape[0]
         self._entries_per_row = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
         self._n_classes = n_classes
-        self.is_narrow = self._entries_per_row < _NARROW
+        self.is_narrow = not is_wide(self._entries_per_row, sparse.issparse(X))
 
     def without_proof(self) -> Self:
         """Return a trainer for machines that are thrown away once they have decided some rows."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Booleans, Floats, Integers
 from mixmargin.backends.cpu.simd import compiled, inlined
 from mixmargin.backends.variables import Survey, Variables
 
@@ -44,6 +44,12 @@ def _survey(variables: Variables, ends: Floats) -> tuple[float, int]:
         ends[group, _HIGH], ends[group, _LOW], ends[group, _MIDDLE] = high, low, middle
         violation, n_free = max(violation, high - low), n_free + count
     return violation, n_free
+
+
+def wrong_side(variables: Variables, seen: Survey) -> Booleans:
+    """Tell which variables would move, were the intercepts as estimated."""
+    scores, coefficients, lower, upper, groups = variables
+    return np.where(scores > seen.ends[groups, _MIDDLE], coefficients < upper, coefficients > lower)
 
 
 @inlined

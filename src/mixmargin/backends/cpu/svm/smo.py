@@ -26,6 +26,7 @@ from mixmargin.backends.cpu.simd import (
     where,
 )
 from mixmargin.backends.cpu.svm.rows import aligned_matrix
+from mixmargin.backends.gram import Gram
 
 #: A curvature below so many roundings of the largest diagonal entry counts as flat, as a negative one does.
 _FLAT = 2
@@ -35,7 +36,7 @@ _RELAXATION = 1.3
 #: The rows of the work space. Each group has two rows of bars.
 DIAGONAL, SCORES, BARS = range(3)
 #: The entries of the state that lets `take_steps` resume. It starts from zeros.
-STEPS, GROUP, HIGHEST, VIOLATION, _RISING, _FALLING, _PHASE, _UNIT, _FLAT_CURVATURE, _N_GROUPS, STATE_SIZE = (
+STEPS, GROUP, HIGHEST, VIOLATION, _RISING, _FALLING, _PHASE, UNIT, _FLAT_CURVATURE, _N_GROUPS, STATE_SIZE = (
     range(11)
 )
 #: The next thing to do: set up, find a variable to rise, find its partner, or move the two.
@@ -47,6 +48,11 @@ MISSING = DONE = -1
 def work_space(side: int, dtype: Any) -> Floats:
     """Return what `take_steps` needs for blocks up to this side. Its rows are no power of two apart."""
     return aligned_matrix(BARS + 4, side + simd.WIDE_BYTES // 4, dtype)
+
+
+def resolution(gram: Gram) -> float:
+    """Return the share of the violation that they start from which running scores can resolve."""
+    return gram.epsilon * (2 if gram.dtype is np.float64 else 80)
 
 
 @inlined
@@ -86,7 +92,7 @@ def _begin(side: int, variables: Any, work: Floats, state: Floats) -> None:
     unit = max(high0 - low0, high1 - low1)
     for i in range(len(scores)):
         work[SCORES, i] = max(-1e15, min(1e15, (scores[i] - (high1 if groups[i] else high0)) / unit))
-    state[_UNIT], state[_N_GROUPS], state[_PHASE] = unit, n_groups, _CHOOSE
+    state[UNIT], state[_N_GROUPS], state[_PHASE] = unit, n_groups, _CHOOSE
     state[_FLAT_CURVATURE] = _FLAT * float(np.finfo(work.dtype).eps) * (largest if largest > 0 else 1.0)
 
 
@@ -106,7 +112,7 @@ def take_steps(
     side, lanes, zeros = len(offsets), simd.WIDE_BYTES // work.itemsize, splat(load_wide(work, 0), 0)
     if state[_PHASE] == _BEGIN:
         _begin(side, variables, work, state)
-    unit, flat, highest = state[_UNIT], state[_FLAT_CURVATURE], state[HIGHEST]
+    unit, flat, highest = state[UNIT], state[_FLAT_CURVATURE], state[HIGHEST]
     i, j, group, phase = int(state[_RISING]), int(state[_FALLING]), int(state[GROUP]), int(state[_PHASE])
     goal = max(reduction, tolerance / unit)
     while unit > tolerance and state[STEPS] < max_steps:

@@ -20,6 +20,7 @@ from mixmargin.backends.cpu.simd import (
     where,
 )
 from mixmargin.backends.cpu.svm import smo, tiles
+from mixmargin.backends.cpu.svm.cache import RowCache
 from mixmargin.backends.cpu.svm.gap import cut
 from mixmargin.backends.cpu.svm.held import padded, padded_blocks
 from mixmargin.backends.cpu.svm.pivoting import pivot_each
@@ -28,10 +29,10 @@ from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.gram import Gram, Lists
 from mixmargin.backends.variables import Variables
 
-#: Running scores resolve this many roundings of the violation that they start from.
-_RESOLUTION = {np.float32: 80, np.float64: 2}
 #: Rows are kept for later calls until they take this much, or what the largest problem could need.
 _KEPT_BYTES = 8 << 20
+#: Below this cost, computing the rows that the steps ask for beats picking a whole block out of a cache.
+_GATHER_COST = 250
 #: Steps times variables in one compiled call: about 50 ms.
 _CALL_WORK = 1 << 27
 
@@ -42,12 +43,18 @@ class HeldStack:
     def __init__(self, gram: Gram, rows: Integers, starts: Integers, team: Team) -> None:
         self._rows, self._team = rows, team
         sizes = starts[1:] - starts[:-1]
+        if (
+            isinstance(gram, RowCache)
+            and gram.behind.cost < _GATHER_COST
+            and sizes.max() <= gram.behind.most_held
+        ):
+            gram = gram.behind
         # Rows on demand need a whole problem in panels, which are dense however sparse a wide table is.
         is_lazy = isinstance(gram, TiledGram) and sizes.max() <= gram.most_held
         sides = padded(sizes, gram)
         self._starts, self._side = (starts, np.concatenate([[0], sides.cumsum()])), int(sides.max())
         self._work = smo.work_space(self._side, gram.dtype)
-        self._reduction = _RESOLUTION[gram.dtype] * gram.epsilon
+        self._reduction = smo.resolution(gram)
         self._source: Any = None
         if is_lazy and isinstance(gram, TiledGram):
             size = max(self._side**2, min(int(sides @ sizes), _KEPT_BYTES // self._work.itemsize))
@@ -200,7 +207,7 @@ def _descend(
                 count = _choose_rows(needed, side, bars, work, state, wanted)
                 for i in range(count):
                     offsets[wanted[i]], wanted[i] = filled[0] + i * side, rows[wanted[i]]
-                tiles.write_rows(z, wanted[:count], formula, scratch, side, depth, values, filled[0])
+                tiles.write_rows(z, wanted[:count], formula, scratch, side, depth, values, filled[0], side)
                 filled[0] += count * side
         steps[problem] = state[smo.STEPS]
         if source is not None:  # noqa: SIM102  (Numba drops the branch only for the plain test)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, distinct_values
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.svm import tiles
-from mixmargin.backends.cpu.svm.cache import RowCache
+from mixmargin.backends.cpu.svm.cache import RowCache, is_wide
 from mixmargin.backends.cpu.svm.rows import Table, aligned_matrix
+from mixmargin.backends.cpu.svm.whole_rows import Panels, WholeRows
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.formulas import fit_float32, formula_of
 from mixmargin.backends.gram import Gram, Lists
@@ -27,8 +28,6 @@ _SHARED_WORK, _SHARED_TARGETS = 1 << 23, 64
 _PROFILE_COST = 12
 #: The sources of one call, and the tasks of a symmetric product whose sums are held at once.
 _CALL_SOURCES, _STRIPS = 4096, 32
-#: Above this cost a value is cheaper to read from memory than to compute again.
-_CACHE_COST = 100
 #: A problem is solved whole up to these many variables, and entries of its panels.
 _MOST_HELD, _HELD_ENTRIES = 4096, 1 << 20
 #: Rounding a row to float32 moves it by 1e-4 of the RBF kernel's width when gamma |x|^2 is this.
@@ -95,9 +94,15 @@ class TiledGram(Gram):
 
     def cached(self, rows: Integers, max_bytes: int) -> Gram:
         """Keep the values of wide tables."""
-        if self.cost < _CACHE_COST:
+        z = self._tables[1]
+        if not is_wide(z.entries_per_row, z.is_sparse):
             return self
-        return RowCache(self, rows, max_bytes, self._team)
+        rows = distinct_values(rows)
+        about = self, rows, self._formula.diagonal(z.squared_norms[rows]), self._team
+        source = (
+            WholeRows(*about) if z.is_sparse else Panels(*about, self._z, tuple(self._formula), self._chunk)
+        )
+        return RowCache(source, max_bytes, self._team)
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
         """Return K[targets, sources], in rows that are padded to whole vectors."""

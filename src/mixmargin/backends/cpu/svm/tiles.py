@@ -199,14 +199,22 @@ def _values(formula: Any, scratch: Any, to: int, shifts: int, lane: int) -> Vect
 
 @inlined
 def write_rows(
-    x: Any, targets: Integers, formula: Any, scratch: Any, side: int, depth: int, out: Floats, at: int
+    x: Any,
+    targets: Integers,
+    formula: Any,
+    scratch: Any,
+    side: int,
+    depth: int,
+    out: Floats,
+    at: int,
+    stride: int,
 ) -> None:
-    """Write the targets' values with all `side` packed sources, row after row from ``out[at]`` on."""
+    """Write the targets' values with `side` packed sources, in rows `stride` apart from ``out[at]`` on."""
     lanes = simd.WIDE_BYTES // out.itemsize
     for k in range(len(targets)):
         shifts = _arguments(x, targets, k, formula, scratch, side // lanes, depth)
         for lane in range(0, side, lanes):
-            store(out, at + k * side + lane, _values(formula, scratch, k % TARGETS_PER_TILE, shifts, lane))
+            store(out, at + k * stride + lane, _values(formula, scratch, k % TARGETS_PER_TILE, shifts, lane))
 
 
 @inlined
