@@ -4,13 +4,14 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mixmargin.arrays import Floats, Integers, Matrix, MatrixLike
@@ -20,11 +21,11 @@ from mixmargin.backends.moments import Gaussians, Moments, Scores
 from mixmargin.mixture import layouts
 from mixmargin.mixture.diagnostics import Diagnostics
 from mixmargin.mixture.em import Parameters
-from mixmargin.mixture.fitting import Plan, split_starts
+from mixmargin.mixture.fitting import Plan
 from mixmargin.mixture.floor import Floor
 from mixmargin.mixture.likelihood import MaximumLikelihood
+from mixmargin.mixture.named_starts import NAMED_STARTS, named_starts
 from mixmargin.mixture.parameters import draw
-from mixmargin.mixture.starts import NAMED_STARTS, kmeans_starts, random_starts
 from mixmargin.mixture.structures import Structure
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.parameters import check_choice, check_flag, check_integer, check_real, check_seed
@@ -209,18 +210,15 @@ class BaseMixture(DensityMixin, BaseEstimator, ABC):
             _SKLEARN_TOL / tolerance_unit if is_limited else 0.0,
         )
 
+    def _n_starts(self) -> int | None:
+        return None if is_auto(self.n_init) else int(self.n_init)
+
     def _named_starts(
         self, X: Matrix, weights: Floats | None, space: Workspace, floor: Floor
     ) -> Iterator[Moments]:
-        K, name, structure = self.n_components, self.init_params, Structure.named(self.covariance_type)
-        if name.startswith("random"):
-            seed = self.random_state
-            state = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
-            return random_starts(X, weights, space, K, state, full=structure.full, from_data=name != "random")
-        random = check_seed(self.random_state)
-        if name == "split":
-            return split_starts(space, MaximumLikelihood(structure, floor), K, random)
-        return kmeans_starts(space, K, random, full=structure.full, settled=name == "kmeans")
+        model = MaximumLikelihood(Structure.named(self.covariance_type), floor)
+        drawn = named_starts(self.init_params, X, weights, space, model, self.n_components, self.random_state)
+        return islice(drawn, self._n_starts() or 1)
 
     def _publish(self, mixture: Parameters, diagnostics: Diagnostics, bound_unit: float = 1.0) -> None:
         W, kind = mixture.gaussians.whiteners, self.covariance_type

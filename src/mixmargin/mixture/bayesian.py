@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mixmargin.arrays import Floats, Matrix
 from mixmargin.mixture import layouts, pruning
-from mixmargin.mixture.base import BaseMixture, as_counts, is_auto
+from mixmargin.mixture.base import BaseMixture, as_counts
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.diagnostics import Start
 from mixmargin.mixture.fitting import MAX_STEPS, best_of
@@ -98,7 +98,7 @@ class BayesianGaussianMixture(BaseMixture):
     def _fit(self, X: Matrix, weights: Floats | None, space: Workspace, report: Report) -> None:
         structure, floor = Structure.named(self.covariance_type), self._floor(space.data)
         model = VariationalBayes(structure, floor, self._prior(space, structure), gaps=space.data.has_gaps)
-        count = None if is_auto(self.n_init) else int(self.n_init)
+        count = self._n_starts()
         record: list[Start] = []
         starts: Iterable[tuple[str, Posterior]]
         if self._is_warm():
@@ -110,7 +110,7 @@ class BayesianGaussianMixture(BaseMixture):
             else:
                 starts = islice(pruning.variational_starts(space, model, K, random), count)
         else:
-            drawn = islice(self._named_starts(X, weights, space, floor), count or 1)
+            drawn = self._named_starts(X, weights, space, floor)
             starts = ((self.init_params, model.maximize(moments)) for moments in drawn)
         total = space.data.total_weight
         posterior, diagnostics = best_of(starts, space, model, self._plan(tolerance_unit=total), report)

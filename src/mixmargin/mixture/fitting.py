@@ -16,14 +16,7 @@ from mixmargin.mixture.diagnostics import Diagnostics
 from mixmargin.mixture.em import Model, P
 from mixmargin.mixture.likelihood import MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture, join
-from mixmargin.mixture.starts import whole
-from mixmargin.mixture.stopping import (
-    REMAINING_GAIN,
-    Goal,
-    Rule,
-    near_the_top,
-    stop_rule,
-)
+from mixmargin.mixture.stopping import REMAINING_GAIN, Goal, Rule, stop_rule
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.progress import Report
 
@@ -33,9 +26,7 @@ MAX_STEPS = 10_000
 _COINCIDE = 0.01
 #: EM cannot give rows to a component with less weight than this.
 _EMPTY = 1e-20
-_SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 10_000, 200
-#: Between splits, EM need only show where the components go.
-_ROUGH_GAIN, _ROUGH_STEPS = 1e-3, 30
+_SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -126,24 +117,6 @@ def _part(space: Workspace, model: MaximumLikelihood, mixture: Mixture) -> Momen
     merged = model.maximize(moves.rearrange(mixture, (i, j)))
     splits = moves.halve(space.sample(_SAMPLE_ROWS), merged, space.scales)
     return moves.rearrange(merged, split=(splits, len(merged.weights) - 1))
-
-
-def split_starts(
-    space: Workspace, model: MaximumLikelihood, K: int, random: np.random.Generator
-) -> Iterator[Moments]:
-    """Begin with one Gaussian and split the widest until there are K; later starts cut at random."""
-    sample = space.sample(max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * K))
-    scales = space.scales if model.structure.follows_units else np.full_like(space.scales, space.scales.max())
-    chance = None
-    while True:
-        moments = whole(space, full=model.full)
-        for _ in range(K - 1):
-            climb = Climb(sample.data, model, model.maximize(moments))
-            mixture = climb.run(near_the_top(_ROUGH_GAIN), _ROUGH_STEPS).mixture
-            splits = moves.halve(sample, mixture, scales, chance)
-            moments = moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
-        yield moments._replace(counts=moments.counts * (space.data.total_weight / moments.counts.sum()))
-        chance = random
 
 
 def in_stable_order(

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +26,7 @@ from mixmargin.mixture.launch import launch
 from mixmargin.mixture.likelihood import Given, MaximumLikelihood
 from mixmargin.mixture.parameters import Mixture
 from mixmargin.mixture.stopping import STOPS
+from mixmargin.mixture.streaming import EarlyRows, absorb
 from mixmargin.mixture.structures import COVARIANCE_TYPES, SKLEARN_NAMES, Structure
 from mixmargin.mixture.workspace import Workspace
 from mixmargin.parameters import check_choice, check_real, check_seed
@@ -83,7 +83,7 @@ class GaussianMixture(BaseMixture):
         The total weight of the rows that the parameters stand for.
     """
 
-    _early: updates.EarlyRows | None = None
+    _early: EarlyRows | None = None
 
     def __init__(
         self,
@@ -173,7 +173,7 @@ class GaussianMixture(BaseMixture):
         enough = sample_sizes(self.n_components, rows.shape[1], full).heat
         if first and len(rows) >= enough:
             return self._fit_checked(rows, weights)
-        early = updates.EarlyRows.none(rows.shape[1]) if first else self._early
+        early = EarlyRows.none(rows.shape[1]) if first else self._early
         early = early and early.extended(to_host(rows), weights)
         if early and (early.have_grown or len(early.X) >= enough):
             self.__dict__.pop("converged_", None)  # Not even a warm start may build on fewer rows.
@@ -191,17 +191,8 @@ class GaussianMixture(BaseMixture):
             # A batch may be one row, which tells nothing of the columns' units. The mixture does.
             floor = Floor.beneath(diagonals(current.covariances)) if is_auto(self.reg_covar) else None
             model = self._model(floor or self._floor(batch), current)
-            row = batch.total_weight / batch.n_rows
-            seen = self.n_samples_seen_ or row * (current.means.size + len(current.means))
-            step = updates.absorb(batch, model, current, seen, team)
-            collapsed = find_collapsed(model, step.updated, step.moments, int(seen / row) + batch.n_rows)[0]
-        # This floor lies beneath the one that held up an earlier collapse, which lasts until it widens.
-        before, after = (
-            np.log(diagonals(m.gaussians.whiteners)).sum(axis=1) for m in (current, step.updated)
-        )
-        for k in self.diagnostics_.collapsed:
-            collapsed[k] |= after[k] > before[k] - 1
-        self._adopt(step.updated, seen + batch.total_weight, collapsed, step.objective / batch.total_weight)
+            seen, collapsed = self.n_samples_seen_, self.diagnostics_.collapsed
+            self._adopt(*absorb(batch, model, current, seen, collapsed, team))
 
     def marginal(self, columns: Sequence[int | str]) -> "GaussianMixture":
         """Return the mixture of these columns alone, given by position or name."""
@@ -266,20 +257,17 @@ class GaussianMixture(BaseMixture):
     def _fit(self, X: Matrix, weights: Floats | None, space: Workspace, report: Report) -> None:
         current = self._mixture() if self._is_warm() else None
         given = self._given(X.shape[1]) if current is None else Given.all_of(current)
-        model, n_starts = self._model(self._floor(space.data), current), self.n_init
+        model, count = self._model(self._floor(space.data), current), self._n_starts()
         record: list[Start] = []
         starts: Iterable[tuple[str, Mixture]]
         if (complete := given.complete()) is not None:
             starts = [("given", complete)]
         elif self.init_params == "auto":
-            count, random = None if is_auto(n_starts) else int(n_starts), check_seed(self.random_state)
+            random = check_seed(self.random_state)
             starts = launch(space, model, self.n_components, given, count, random, report, record)
         else:
             drawn = self._named_starts(X, weights, space, model.floor)
-            starts = (
-                (self.init_params, given.override(model.maximize(moments)))
-                for moments in islice(drawn, 1 if is_auto(n_starts) else int(n_starts))
-            )
+            starts = ((self.init_params, given.override(model.maximize(moments))) for moments in drawn)
         sort = not given.any() and not self.init_params.startswith("random")
         self._finish(starts, space, model, report, record, sort=sort)
 
@@ -330,8 +318,6 @@ class GaussianMixture(BaseMixture):
     def _sibling(self, moments: Moments, kind: str) -> "GaussianMixture":
         """Return a mixture of other components, with this one's seed and device."""
         options = {"random_state": self.random_state, "device": self.device, "n_threads": self.n_threads}
-        weights, covariances = (
-            moments.counts / moments.counts.sum(),
-            layouts.to_public(moments.covariances, kind),
-        )
+        weights = moments.counts / moments.counts.sum()
+        covariances = layouts.to_public(moments.covariances, kind)
         return GaussianMixture.from_parameters(weights, moments.means, covariances, kind, **options)

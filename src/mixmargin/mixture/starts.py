@@ -1,27 +1,20 @@
 """First guesses, each as the moments of some sharing of the rows among K components."""
 
 from collections.abc import Iterator
-from functools import reduce
 from itertools import chain, cycle
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Matrix
-from mixmargin.backends import ClusterSample, MixtureData, Parts, cluster_sample
-from mixmargin.backends.kinds import to_host
+from mixmargin.arrays import Floats
+from mixmargin.backends import ClusterSample, MixtureData, cluster_sample
 from mixmargin.backends.moments import EMPTY_SHARE, Gaussians, Moments, per_component
 from mixmargin.mixture.kmeans import kmeans_plusplus
 from mixmargin.mixture.kmeans.breathing import breathe, settle
 from mixmargin.mixture.parameters import average, overall_covariance
 from mixmargin.mixture.workspace import Sample, Workspace
 
-NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "split")
-
 #: Spheres this many times narrower than the unit of distance give each row to its nearest centre.
 _SHARPNESS = 1e9
-#: Rows that k-means sees for a named start, in all and per component.
-_KMEANS_ROWS, _KMEANS_ROWS_EACH = 10_000, 200
-_BLOCK_CELLS = 1 << 18
 #: Sphering divides by no correlation eigenvalue below this, so that it does not blow up rounding.
 _LEAST_EIGENVALUE = 1e-6
 #: Beyond this many columns, sphering leaves k-means little but noise, and standardising inflates the
@@ -131,56 +124,3 @@ def automatic_starts(
         centres = seeders[units].centres(K, random, effort)
         moments = nearest(sample.data, centres, seeders[units].metric, full=full)
         yield f"{_EFFORTS[effort]}, {units}", temper(moments, sample.data.n_rows)
-
-
-def kmeans_starts(
-    space: Workspace, K: int, random: np.random.Generator, *, full: bool, settled: bool
-) -> Iterator[Moments]:
-    """Yield scikit-learn's "kmeans" starts or, unless `settled`, its "k-means++" starts."""
-    sample = space.sample(max(_KMEANS_ROWS, _KMEANS_ROWS_EACH * K))
-    metric = np.full(len(space.scales), 1 / space.scales.max())
-    seeder = Seeder(space, sample, metric)
-    while True:
-        centres = seeder.centres(K, random, effort=settled)
-        yield nearest(space.data, centres, metric, full=full) if settled else at_points(centres, full=full)
-
-
-def at_points(points: Floats, *, full: bool) -> Moments:
-    """Return components of one row each."""
-    K, d = points.shape
-    return Moments(np.ones(K), np.array(points, np.float64), np.zeros((K, d, d) if full else (K, d)))
-
-
-def random_starts(
-    X: Matrix, weights: Floats | None, space: Workspace, K: int,
-    state: np.random.RandomState | np.random.Generator, *, full: bool, from_data: bool,
-) -> Iterator[Moments]:  # fmt: skip
-    """Yield scikit-learn's "random" or "random_from_data" starts, draw for draw.
-
-    Of rows in parts, they are drawn from a sample.
-    """
-    if isinstance(X, Parts):
-        sample = space.sample(max(_KMEANS_ROWS, _KMEANS_ROWS_EACH * K))
-        X, weights = sample.X, None if (sample.weights == 1).all() else sample.weights
-    means, step = space.data.column_moments()[0], max(1, _BLOCK_CELLS // (K + X.shape[1]))
-
-    def filled(rows: Matrix) -> Floats:
-        rows = to_host(rows)
-        return np.where(np.isnan(rows), means, rows)
-
-    def random_shares() -> Iterator[Moments]:
-        for start in range(0, len(X), step):
-            shares = state.uniform(size=(min(step, len(X) - start), K))
-            shares /= shares.sum(axis=1, keepdims=True)
-            if weights is not None:
-                shares *= weights[start : start + step, None]
-            if shares.any():
-                yield moments_from(filled(X[start : start + step]), shares, full=full)
-
-    while True:
-        if from_data:
-            chances = None if weights is None else weights / weights.sum()
-            too_few = (len(X) if weights is None else int(np.count_nonzero(weights))) < K
-            yield at_points(filled(X[state.choice(len(X), K, too_few, chances)]), full=full)
-        else:
-            yield reduce(Moments.merge, random_shares())

@@ -40,7 +40,7 @@ def _is_sound(values: Floats, columns: Integers, starts: Integers, n_columns: in
         return faults == 0
     for row in range(len(starts) - 1):  # No branch on a row's length, which is unpredictable.
         first = np.int64(starts[row])
-        at = min(max(first, 1), len(values) - 1)
+        at: Any = min(max(first, 1), len(values) - 1)
         begins = (at == first) & (first < item(starts, row + 1))
         descents -= begins & (item(columns, at) <= item(columns, at - 1))
     return descents == 0

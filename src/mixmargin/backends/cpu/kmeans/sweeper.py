@@ -13,19 +13,13 @@ from mixmargin.backends.cpu.kmeans.ledger import NO_TALLY, NO_VALUES, Ledger, Sw
 from mixmargin.backends.cpu.kmeans.sparse import SparseSweep, sparse_distances
 from mixmargin.backends.cpu.kmeans.tiles import KeptTiles
 from mixmargin.backends.cpu.threads import Team, spans
+from mixmargin.backends.cpu.views import read_only
 
 # Costs are rough counts of processor cycles.
 #: Waking another thread costs about as much as this.
 _WAKE_COST = 250_000
 #: A compiled call returns after this, to let Ctrl-C through.
 _CALL_COST = 100_000_000
-
-
-def _read_only(array: Floats) -> Floats:
-    """Numba compiles anew for a read-only array, so let it see no other kind."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _row_cost(X: Matrix, n_centres: int) -> float:
@@ -48,11 +42,11 @@ class Sweeper:
         self, X: Matrix, weights: Floats | None, n_clusters: int, team: Team, kept: KeptTiles | None = None
     ) -> None:
         self._n_rows, self._team = X.shape[0], team
-        weights = _read_only(NO_VALUES if weights is None else weights)
+        weights = read_only(NO_VALUES if weights is None else weights)
         self._sweep: Sweep = (
             SparseSweep(X, weights, n_clusters)
             if sparse.issparse(X)
-            else DenseSweep(_read_only(X), weights, n_clusters, kept)
+            else DenseSweep(read_only(X), weights, n_clusters, kept)
         )
         self._row_cost = _row_cost(X, n_clusters)
         # Each task has a tally of its own. They must repay their cost and, beyond a few, stay small
@@ -93,9 +87,7 @@ class Sweeper:
 def fill_distances(X: Matrix, points: Floats, out: Floats, team: Team) -> None:
     """Fill `out` with the squared distance from each row to each point."""
     fill = (
-        sparse_distances(X, points, out)
-        if sparse.issparse(X)
-        else dense_distances(_read_only(X), points, out)
+        sparse_distances(X, points, out) if sparse.issparse(X) else dense_distances(read_only(X), points, out)
     )
     n_rows, row_cost = len(out), _row_cost(X, len(points))
     if n_rows * row_cost < _WAKE_COST:

@@ -10,6 +10,7 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu.mixture.densities import TILE
 from mixmargin.backends.cpu.simd import BLOCK
 from mixmargin.backends.cpu.threads import spans
+from mixmargin.backends.cpu.views import read_only
 
 #: A task's size in multiply-adds: enough to repay waking a thread, few enough to share out evenly.
 LEAST_WORK, _MOST_WORK, TASKS = 8e6, 2e8, 8
@@ -40,7 +41,8 @@ class Part:
             return self._whole if span is ALL else (self._whole[0][span], self._whole[1][span])
         rows = self.places(span)
         X = self._X[rows] if isinstance(rows, slice) else self._X.take(rows, axis=0)
-        return _read_only(X), _read_only(NO_WEIGHTS if self._weights is None else self._weights[rows])
+        weights = NO_WEIGHTS if self._weights is None else self._weights[rows]
+        return read_only(np.asarray(X, np.float64)), read_only(np.asarray(weights, np.float64))
 
     def work(self, row_work: int) -> int:
         """Return the work of a pass over these rows, given that on one complete row."""
@@ -98,10 +100,3 @@ def gather_below(d: int, full: bool) -> int:
 
 def _padded(d: int) -> int:
     return -(-d // BLOCK) * BLOCK
-
-
-def _read_only(array: Floats) -> Floats:
-    """Return float64 values as the one array type that the kernels are compiled for."""
-    view = np.asarray(array, np.float64).view()
-    view.setflags(write=False)
-    return view
