@@ -13,14 +13,14 @@ not, the pivot is raised to the rounding level: the step then follows the flat d
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.cpu import simd
-from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, inlined, item, keep_compact, load
+from mixmargin.backends.cpu.simd import compiled_with, inlined, item, keep_compact
+from mixmargin.backends.cpu.svm.factor import Index, add_row, dot, remove_column, solve_forward
 from mixmargin.backends.cpu.svm.gap import cut
 from mixmargin.backends.cpu.threads import Team, spans
 from mixmargin.backends.variables import Variables
@@ -34,9 +34,6 @@ _LEAST_UNSORTED_PIVOT = 1e-9
 _MAX_REFINEMENTS = 4
 #: Matrix entries that one compiled call reads: about 50 ms.
 _CALL_WORK = 100_000_000
-
-#: Constants are passed as np.int64, since Numba would compile a function anew for each literal.
-Index: TypeAlias = Any
 
 _SIZE, _WHOLE_STEPS, _STEPS, _WORK = range(4)
 _DIRECTION, _CHANGE, _GROUPS = 0, 1, 2
@@ -109,7 +106,7 @@ def _empty_state(side: int) -> tuple[Any, ...]:
     )
 
 
-@compiled_with("gap")
+@compiled_with("factor", "gap")
 def _pivot_each(
     blocks: Any, starts: Integers, span: Any, variables: Any, limits: Any, state: Any, outputs: Any
 ) -> None:
@@ -144,41 +141,6 @@ def _entry(block: Any, i: int, j: int) -> float:
 
 
 @inlined
-def _dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
-    """Return the dot product of the `length` values from the flat offsets i and j."""
-    lanes, total = simd.REGISTER_BYTES // 8, 0.0
-    whole = length - length % lanes
-    if whole:
-        sums = load(a, i) * load(b, j)
-        for k in range(lanes, whole, lanes):
-            sums = fma(load(a, i + k), load(b, j + k), sums)
-        total = simd.total(sums)
-    for k in range(whole, length):
-        total += item(a, i + k) * item(b, j + k)
-    return total
-
-
-@inlined
-def _add_row(amount: float, a: Floats, at: int, out: Floats, to: Index, start: Index, stop: int) -> None:
-    """Add ``amount * row[start:stop]`` to ``out[to, start:stop]``, for the row at the flat offset `at`."""
-    lanes = simd.REGISTER_BYTES // 8
-    whole = stop - (stop - start) % lanes
-    for k in range(start, whole, lanes):
-        simd.store(out, (to, k), fma(amount, load(a, at + k), load(out, (to, k))))
-    for k in range(whole, stop):
-        out[to, k] += amount * item(a, at + k)
-
-
-@inlined
-def _forward(factor: Floats, size: int, work: Floats, first: Index, last: Index) -> None:
-    """Solve R'z = work[row] in place, for each row from `first` to `last`."""
-    for k in range(size):
-        for row in range(first, last + 1):
-            work[row, k] /= factor[k, k]
-            _add_row(-work[row, k], factor, k * len(factor), work, row, k + 1, size)
-
-
-@inlined
 def _border(
     block: Any,
     rho: float,
@@ -192,26 +154,10 @@ def _border(
     """Write the factor's next column for an entering variable, and return the square of its pivot."""
     for k in range(size):
         work[_DIRECTION, k] = _entry(block, entering, basis[k]) + rho * (groups[basis[k]] == groups[entering])
-    _forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
+    solve_forward(factor, size, work, np.int64(_DIRECTION), np.int64(_DIRECTION))
     for k in range(size):
         factor[k, size] = work[_DIRECTION, k]
-    return _entry(block, entering, entering) + rho - _dot(work, np.int64(0), work, np.int64(0), size)
-
-
-@inlined
-def _remove(factor: Floats, basis: Integers, size: int, position: int) -> None:
-    """Delete a column of the factor, and rotate its rows back to triangular form."""
-    for row in range(size):
-        for column in range(max(position, row - 1), size - 1):
-            factor[row, np.uint64(column)] = item(factor, (row, column + 1))
-    for row in range(position, size - 1):
-        basis[row] = basis[row + 1]
-        length = np.hypot(factor[row, row], factor[row + 1, row])
-        cosine, sine = factor[row, row] / length, factor[row + 1, row] / length
-        for column in range(np.uint64(row), np.uint64(size - 1)):
-            above, below = factor[row, column], factor[row + 1, column]
-            factor[row, column] = cosine * above + sine * below
-            factor[row + 1, column] = cosine * below - sine * above
+    return _entry(block, entering, entering) + rho - dot(work, np.int64(0), work, np.int64(0), size)
 
 
 @inlined
@@ -251,17 +197,17 @@ def _newton_direction(
     for k in range(size):
         work[_CHANGE, k] = scores[basis[k]] - tally[0, groups[basis[k]]]
         work[_GROUPS, k], work[_GROUPS + 1, k] = groups[basis[k]] == 0, groups[basis[k]] == 1
-    _forward(factor, size, work, np.int64(_CHANGE), _CHANGE + n_groups)
+    solve_forward(factor, size, work, np.int64(_CHANGE), _CHANGE + n_groups)
 
     # In the factor's coordinates, keeping the groups' sums is an orthogonal projection.
     for row in range(_GROUPS + n_groups - 1, _CHANGE, -1):
-        square = _dot(work, row * side, work, row * side, size)
+        square = dot(work, row * side, work, row * side, size)
         for other in range(_CHANGE, row if square > 0 else 0):
-            overlap = _dot(work, row * side, work, other * side, size)
-            _add_row(-overlap / square, work, row * side, work, other, np.int64(0), size)
+            overlap = dot(work, row * side, work, other * side, size)
+            add_row(-overlap / square, work, row * side, work, other, np.int64(0), size)
     sum0 = sum1 = 0.0
     for k in range(size - 1, -1, -1):
-        known = _dot(factor, k * side + k + 1, work, k + 1, size - k - 1)
+        known = dot(factor, k * side + k + 1, work, k + 1, size - k - 1)
         work[_DIRECTION, k] = (work[_CHANGE, k] - known) / factor[k, k]
         sum0 += 0 if groups[basis[k]] else work[_DIRECTION, k]
         sum1 += work[_DIRECTION, k] if groups[basis[k]] else 0
@@ -269,7 +215,7 @@ def _newton_direction(
         work[_DIRECTION, k] -= sum1 / tally[1, 1] if groups[basis[k]] else sum0 / tally[1, 0]
 
 
-@compiled
+@compiled_with("factor")
 def _advance(
     block: Any,
     rho: float,
@@ -302,7 +248,7 @@ def _advance(
         for i in range(len(scores)):
             work[_CHANGE, i] = 0
         for k in range(size):
-            _add_row(
+            add_row(
                 work[_DIRECTION, k],
                 block[0],
                 block[1][basis[k]],
@@ -335,7 +281,7 @@ def _advance(
         counters[_WHOLE_STEPS] += 1
         if leaving >= 0:
             in_basis[basis[leaving]] = False
-            _remove(factor, basis, size, leaving)
+            remove_column(factor, basis, size, leaving)
             size -= 1
             counters[_WHOLE_STEPS] = 0
         counters[_SIZE] = size
