@@ -40,7 +40,7 @@ class Climb(Generic[P]):
         )
         self._small, self._may_hasten = None, False
         if accelerate and isinstance(model, MaximumLikelihood) and model.averaging:
-            self._may_hasten = model.full and not (model.pooled or model.floor.ridge)
+            self._may_hasten = model.full and not (model.pooled or model.floor.has_ridge)
             self._small = small_ascent(data, model.averaging, cast("Mixture", start))
 
     def run(self, rule: Rule, max_steps: int, report: Report = silent) -> "Climb[P]":

@@ -40,10 +40,10 @@ _ILL_DEFINED = (
 
 @dataclass(frozen=True)
 class Floor:
-    """The least variance of each column, and a ridge that is added to every variance."""
+    """The least variance of each column, and a ridge that is added to it: one for all, or one each."""
 
     variances: Floats
-    ridge: float = 0.0
+    ridge: float | Floats = 0.0
     #: The weighted rows from which the floor was made, if any.
     sample: tuple[Floats, Floats] | None = field(default=None, repr=False)
 
@@ -83,13 +83,22 @@ class Floor:
         least = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
         return Floor(np.maximum(self.variances, np.where(least < np.inf, least, 0) ** 2 / 12), self.ridge)
 
+    def as_ridge(self) -> "Floor":
+        """Return a ridge as high as this floor. It is as good for a search, and needs no eigenvalues."""
+        return replace(self, variances=np.zeros_like(self.variances), ridge=self.variances + self.ridge)
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        """Whether anything is added."""
+        return bool(np.any(self.ridge))
+
     def level(self) -> "Floor":
         """Return a floor that is the same in every column, and so keeps spheres round."""
         return replace(self, variances=np.full_like(self.variances, self.variances.min()))
 
     def add_ridge(self, covariances: Floats, times: int = 1) -> Floats:
         """Return the covariances with the ridge on their diagonals."""
-        return _add_diagonal(covariances, times * self.ridge) if self.ridge else covariances
+        return _add_diagonal(covariances, times * self.ridge) if self.has_ridge else covariances
 
     def lift(self, covariances: Floats) -> tuple[Floats, Floats]:
         """Return the likeliest covariances that respect the floor, and their whiteners."""

@@ -47,6 +47,7 @@ class Ladder:
     def __init__(self, space: Workspace, structures: Sequence[Structure], floor: Floor, seed: int) -> None:
         self._space, self._seed = space, seed
         self._models = {structure: MaximumLikelihood(structure, floor) for structure in structures}
+        self._scouts = {structure: model.for_search() for structure, model in self._models.items()}
         self._full = any(structure.full for structure in structures)
         self._tolerance = min(max(_GAIN_PER_ROW * space.data.n_rows, REMAINING_GAIN), _MOST_GAIN)
         #: The best fit on all rows, by structure and number of components.
@@ -137,14 +138,14 @@ class Ladder:
     ) -> Entry:
         """Take a few steps from each start, and run the most promising one against the rival."""
         steps = _LOOK_STEPS if rival is None else 1  # Borrowed fits have settled already.
-        climbs = (Climb(sample.data, self._models[structure], self._start(structure, m)) for m in starts)
+        climbs = (Climb(sample.data, self._scouts[structure], self._start(structure, m)) for m in starts)
         leader = max((attempt("", climb, steps) for climb in climbs), key=lambda e: e.verdict.rank)
         return attempt("", leader.climb, _HEAT_STEPS, rival and rival.verdict).or_better(rival)
 
     def _grown(self, structure: Structure, K: int) -> Iterator[Moments]:
         """Yield the fit from the rung below, with the best split made, or with a component for its strays."""
         if below := self.fits.get((structure, K - 1)):
-            model, mixture = self._models[structure], below.verdict.sound
+            model, mixture = self._scouts[structure], below.verdict.sound
             splits = moves.try_splits(self._sample(K), model, mixture, "longest", self._space.scales, None)
             yield moves.rearrange(mixture, split=(splits, int(splits.gains.argmax())))
             if strays := moves.strays(self._sample(K), mixture):

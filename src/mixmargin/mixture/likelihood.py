@@ -54,7 +54,13 @@ class MaximumLikelihood:
         self.averaging = None
         if structure.linear and not self.fixed.any():
             spherical, floor = structure.shape == "I", self.floor
-            self.averaging = Averaging(spherical, self.pooled, floor.ridge, floor.variances)
+            ridge = np.zeros(len(floor.variances)) + floor.ridge
+            self.averaging = Averaging(spherical, self.pooled, ridge, floor.variances)
+
+    def for_search(self) -> "MaximumLikelihood":
+        """Return a model whose steps stay cheap where components collapse, as many do in a search."""
+        is_dear = self.averaging and self.full
+        return MaximumLikelihood(self.structure, self.floor.as_ridge()) if is_dear else self
 
     def maximize(self, moments: Moments, previous: Mixture | None = None) -> Mixture:
         """Take the M step. Structures without a closed form start from the `previous` mixture."""

@@ -65,7 +65,8 @@ class Race:
         self, space: Workspace, model: MaximumLikelihood, K: int, random: np.random.Generator,
         report: Report = silent,
     ) -> None:  # fmt: skip
-        self._space, self._model, self._K, self._random, self._report = space, model, K, random, report
+        self._space, self._K, self._random, self._report = space, K, random, report
+        self._model, self._floor = model.for_search(), model.floor
         n, d = space.data.n_rows, space.data.n_columns
         self._heat, self._scout, self._final = map(space.sample, sample_sizes(K, d, model.full))
         self._effort = _THOROUGH if n <= _FEW_ROWS or d >= _MANY_COLUMNS else _QUICK
@@ -153,7 +154,7 @@ class Race:
 
     def _settle_coarsely(self, starts: Iterator[tuple[str, Moments]]) -> Mixture:
         """Race with no variance below that of rounding, so that a column of zeros draws no rows."""
-        model = MaximumLikelihood(self._model.structure, self._model.floor.coarse(self._final.X))
+        model = MaximumLikelihood(self._model.structure, self._floor.coarse(self._final.X))
         best = None
         for kind, start in starts:
             self._report(None, f"run {len(self.record) + 1}: {kind}, coarse")

@@ -89,7 +89,8 @@ def _breathe_out(solution: Solution, count: int) -> Floats:
     costs = np.minimum(utilities[candidates], merge_costs[places, partners])
 
     centres, kept, spared = centres.copy(), np.ones(len(centres), bool), set()
-    for place in costs.argsort().tolist():
+    # A merge costs both of its centres the same, and rounding must not choose between them.
+    for place in (costs / (costs.max() or 1)).astype(np.float32).argsort(kind="stable").tolist():
         k, partner = int(candidates[place]), int(partners[place])
         if count > 0 and k not in spared:
             kept[k], count = False, count - 1

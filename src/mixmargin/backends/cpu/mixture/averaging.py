@@ -27,7 +27,8 @@ class Averaging(NamedTuple):
     #: Whether to average over the columns, and over the components.
     spherical: bool
     pooled: bool
-    ridge: float
+    #: One for each column, as is the floor.
+    ridge: Floats
     floor: Floats
 
     def step(self, moments: Moments) -> Parameters | None:
@@ -48,7 +49,7 @@ def unpack(record: Floats, layout: tuple[int, ...]) -> Parameters:
 
 
 @compiled_with("factors")
-def maximize(record: Floats, sizes: Sizes, spherical: bool, ridge: float, floor: Floats) -> bool:
+def maximize(record: Floats, sizes: Sizes, spherical: bool, ridge: Floats, floor: Floats) -> bool:
     """Turn the moments in a record into its mixture, unless that takes lifting."""
     keep_compact()
     K, d, depth, distinct = sizes
@@ -60,7 +61,7 @@ def maximize(record: Floats, sizes: Sizes, spherical: bool, ridge: float, floor:
         counts[k] /= weight
         trace = 0.0
         for j in range(d):
-            C[k, j * (depth > 1), j] += ridge
+            C[k, j * (depth > 1), j] += ridge[j]
             trace += C[k, j * (depth > 1), j]
         for j in range(d if spherical else 0):
             C[k, 0, j] = trace / d

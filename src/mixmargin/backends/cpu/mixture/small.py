@@ -61,14 +61,14 @@ class SmallAscent:
 @compiled_with("averaging", "densities", "factors", "gains", "matrices", "secants", "sums", "sweep")
 def _advance(
     X: Floats, weights: Floats, weight: float, gather_below: int, sums: Floats,
-    sizes: Sizes, spherical: bool, ridge: float, floor: Floats, table: Floats, state: Floats, records: Floats,
+    sizes: Sizes, spherical: bool, ridge: Floats, floor: Floats, table: Floats, state: Floats, records: Floats,
     goal: tuple[float, ...], history: Floats, count: int, limit: int,
 ) -> tuple[int, bool]:  # fmt: skip
     """Step from the end of the last step. Return the length of the history, and whether it is stuck."""
     keep_compact()
-    totals, slack = records.shape[1] - 2, np.empty(len(floor))
+    totals, slack, nothing = records.shape[1] - 2, np.empty(len(floor)), np.zeros(len(floor))
     for j in range(len(floor)):  # Unlike those of the Python steps, these points include the ridge.
-        slack[j] = floor[j] + LEAST_PART * ridge
+        slack[j] = floor[j] + LEAST_PART * ridge[j]
     start, moments, end = records[_TRIAL + _START], records[_TRIAL + _MOMENTS], records[_TRIAL + _END]
     _, means, _, W, log_peaks = parts_of(start, sizes)
     counts, centres, scatters, _, _ = parts_of(moments, sizes)
@@ -79,7 +79,7 @@ def _advance(
         jumps = count >= 2 and propose(table, state, sizes, slack, start)
         if not jumps:
             _copy(records, _TRIAL + _START, _END, 1)
-        elif not maximize(start, sizes, spherical, 0.0, floor):
+        elif not maximize(start, sizes, spherical, nothing, floor):
             return count, True
         sums.fill(0.0)
         moments[totals], moments[totals + 1] = add_moments(
