@@ -131,12 +131,17 @@ def _landmarks(bench: Bench) -> None:
 
 
 def _defaults(bench: Bench) -> None:
-    title = "The default fit against scikit-learn's default, a single run"
+    title = "The default fit against scikit-learn's default, a single run: means of five seeds"
     with bench.table(title, against=["scikit-learn"], answer="Distortion", check=at_most(1e-3)) as table:
         for name, k in DEFAULT_CASES:
             if bench.wants(case := f"single {name}, K={k}", needs=name):
                 X = _rows(bench, name)
-                table.compare(case, _default_fits(X, k), partial(distortion, X))
+                seconds, answers = {}, {}
+                for who, library in {OURS: KMeans, "scikit-learn": cluster.KMeans}.items():
+                    runs = [time_job(_fit(library, X, k, random_state=seed)) for seed in range(5)]
+                    seconds[who] = statistics.mean(run.seconds for run in runs)
+                    answers[who] = statistics.mean(distortion(X, run.result) for run in runs)
+                table.record(case, seconds, answers[OURS], answers["scikit-learn"])
 
 
 def _default_fits(X: Any, k: int) -> dict[str, Any]:

@@ -61,8 +61,8 @@ class SmallAscent:
 @compiled_with("averaging", "densities", "factors", "gains", "matrices", "secants", "sums", "sweep")
 def _advance(
     X: Floats, weights: Floats, weight: float, gather_below: int, sums: Floats,
-    sizes: Sizes, spherical: bool, ridge: Floats, floor: Floats, table: Floats, state: Floats, records: Floats,
-    goal: tuple[float, ...], history: Floats, count: int, limit: int,
+    sizes: Sizes, spherical: bool, ridge: Floats, floor: Floats, table: Floats, state: Floats,
+    records: Floats, goal: tuple[float, ...], history: Floats, count: int, limit: int,
 ) -> tuple[int, bool]:  # fmt: skip
     """Step from the end of the last step. Return the length of the history, and whether it is stuck."""
     keep_compact()
