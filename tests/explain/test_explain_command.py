@@ -104,6 +104,11 @@ def test_a_wide_table_of_too_many_rows_is_refused_and_not_cut_short(run):
     assert (status, "more than 30 rows" in err) == (1, True)
 
 
+@pytest.mark.parametrize(("formula", "value"), [("(x·z)²·2", 50), ("2·3·x · z", 30), ("x1·z1", 3)])
+def test_a_raised_dot_is_a_product_and_never_a_decimal_point(run, formula, value):
+    assert json.loads(run(f"kernel --kernel '{formula}' -x 1,2 -z 3,1 --json")[1])["value"] == value
+
+
 def test_a_formula_may_be_pasted_from_a_book(run):
     formula = "(1 + x\N{DOT OPERATOR}z)² \N{MINUS SIGN} ‖x \N{MINUS SIGN} z‖²"
     assert json.loads(run(f"kernel --kernel '{formula}' -x 1,2 -z 3,1 --json")[1])["value"] == 36 - 5

@@ -127,6 +127,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         ("#,name,x\n1,a,2.5\n2,b,3\n", ["#", "name", "x"]),
         ("# of rooms,x\nNA,NA\n1,2.5\n2,3\n", ["# of rooms", "x"]),
         ("# of rooms,x\n1,2.5,\n2,3,\n", ["# of rooms", "x", "column3"]),
+        ("# from a, b, c\nland,2001,2002\nx,1.5,2\ny,2.5,3\n", ["land", "2001", "2002"]),
         ("# x y\n1.5 2\n2.5 3\n", ["x", "y"]),
         ("# lengths\n1.5,2\n2.5,3\n", ["column1", "column2"]),
         ("Heights\nx\n1\n2\n", ["x"]),
@@ -182,6 +183,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         ('a,b\n7,x\n"1,234",y\n', 1234, 1.234),
         ("a;b\n7;x\n1.234;y\n", 1.234, 1234),
         ("a;b\n7;2.5\n1,234;3.5\n", 1234, 1.234),
+        ("a\tb\n7\t2.5\n1,234\t3.5\n", 1234, 1.234),
     ],
 )
 def test_a_number_with_two_readings_is_never_guessed(read, content, point, comma):
@@ -350,3 +352,9 @@ def test_the_row_labels_that_pandas_saves_in_parquet_are_no_measurement(read):
 def test_rows_are_never_kept_against_the_users_word(read, content):
     with pytest.raises(ValueError, match=r"--skip-last apply to CSV and the like, which t\.data is not"):
         read(content, "t.data", skip_last=1)
+
+
+@pytest.mark.parametrize("top", ["# of rooms,x\nstudio,3.5\n", "#,x\n1,tbd\n", "# of rooms,x\ncount,USD\n"])
+def test_a_word_under_a_header_that_looks_like_a_comment_is_named_and_no_row_is_lost(read, top):
+    with pytest.raises(ValueError, match=r"row 2: '\w+' is not a number"):
+        read(top + "2,2.5\n3,3\n5,4\n")

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mixmargin.io import read_table
 from mixmargin.prepare import Choice, Preparation, Role, Table, assign_roles
+from mixmargin.prepare.labels import UNKNOWN, look_up
 from mixmargin.prepare.numerals import read_number
 
 ROLES = {"x": Role.NUMBER, "flag": Role.NUMBER, "colour": Role.CATEGORY}
@@ -69,6 +70,11 @@ def test_a_wide_libsvm_file_stays_sparse_and_drops_unseen_features(tmp_path):
 def test_grouped_digits_read_as_the_number_they_spell(cents, marks):
     text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
     assert read_number(text, marks[1]) == cents / 100
+
+
+def test_a_label_saved_with_three_decimals_is_found_unless_a_thousand_is_known_too():
+    assert look_up(["0", "1", "2.0", "2,000"], ["0.000", "1.000", "2.000"]).tolist() == [0, 1, 2, UNKNOWN]
+    assert look_up(["0.000", "1.000", "5.000"], ["0", "1", "1.000", "5"]).tolist() == [0, 2, 3]
 
 
 def test_a_thousand_is_not_the_label_one():

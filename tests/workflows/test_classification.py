@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, make_circles
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import confusion_matrix, recall_score
+from sklearn.pipeline import make_pipeline
 
 import mixmargin as mm
 from mixmargin import workflows
-from mixmargin.io import read_batches
+from mixmargin.io import ReadOptions, read_batches
 from mixmargin.prepare import Choice, Preparation
 from mixmargin.workflows import folds, learning, prediction, tuning
 from mixmargin.workflows.scores import Scores
@@ -185,6 +187,23 @@ def test_a_class_that_is_spelled_like_a_gap_is_named():
 def test_a_text_column_without_words_is_named():
     with pytest.raises(ValueError, match="too little to learn from in note"):
         workflows.classify({"note": [""] * 120, "ring": RING}, "ring", choice=Choice(text=["note"]))
+
+
+def test_a_pipeline_that_fills_gaps_is_given_them():
+    rows = pd.DataFrame(POINTS, columns=["x", "y"]).mask(np.eye(len(RING), 2, dtype=bool))
+    pipeline = make_pipeline(SimpleImputer(), mm.SVC(gamma=2)).fit(rows.to_numpy(), RING)
+    assert workflows.predict(pipeline, rows).facts["rows"] == len(RING)
+
+
+def test_the_call_in_a_result_repeats_it_with_the_options_of_the_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{1 + i % 2}.{100 + i};{i * 7 % 11};{'uv'[i % 2]}\n" for i in range(40))
+    (tmp_path / "t.csv").write_text("a;b;y\n" + rows)
+    result = workflows.classify("t.csv", "y", options=ReadOptions(decimal=","))
+    assert (
+        eval(result.call, {"mixmargin": mm, "ReadOptions": ReadOptions}).summary.finding
+        == result.summary.finding
+    )
 
 
 def test_predict_takes_a_data_frame_and_names_a_gap_that_a_bare_estimator_cannot_take(tmp_path):

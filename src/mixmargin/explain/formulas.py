@@ -24,7 +24,7 @@ _FLOAT_DIGITS = 20
 _EXACT = np.dtype(object)
 #: Signs as they are typed, or pasted from a book.
 _SIGNS = str.maketrans(
-    {"^": "**", "²": "**2", "³": "**3", "·": ".", "\N{DOT OPERATOR}": ".", "\N{MINUS SIGN}": "-", "‖": "|"}
+    {"^": "**", "²": "**2", "³": "**3", "\N{DOT OPERATOR}": "·", "\N{MINUS SIGN}": "-", "‖": "|"}
 )
 #: What stands before a product sign that was left out, as in 2x1, x1x2, 0.5|x| and sqrt(2)x1.
 _UNWRITTEN_PRODUCT = re.compile(r"((?<![\w.])[\d.]+|[xz]\d|\))(?=[xz(]|norm|sqrt|exp)")
@@ -89,6 +89,7 @@ class Formula:
             raise ValueError(f"the formula has {len(text):,} characters and the limit is {MOST_CHARACTERS}")
         self.text, self._letters = text, letters
         source = " ".join(text.split()).translate(_SIGNS)
+        source = re.sub(r"(?<=[xz]) ?· ?(?=[xz]\b)", ".", source).replace("·", "*")
         source = re.sub(r"\|+([^|]+)\|+", r"norm(\1)", source)
         source = re.sub(r"<x, ?z>|\bx(\*\*T ?|' ?)z\b", "x.z", source)
         source = _UNWRITTEN_PRODUCT.sub(r"\g<0>*", source)

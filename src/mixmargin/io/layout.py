@@ -51,7 +51,7 @@ def find_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
         notation = Notation(options.decimal, stated=True)
     else:
         cells = [cell for position in numeric for cell in columns[position]]
-        notation = Notation.seen_in(cells, default=None if dialect.separator == ";" else ".")
+        notation = Notation.seen_in(cells, dialect.separator)
     headings = _headings(_unmarked(rows[top], width), width, below) if has_header else [""] * width
     title_rows = sum(number < top for number in rows)
     # A row of dashes under the header is a rule, or stands for units.
@@ -83,7 +83,14 @@ def _past_comments(rows: dict[int, Row], width: int, numeric: set[int]) -> dict[
         return rows
     names, first = _unmarked(rows[comments[-1]], width), next(iter(others.values()))
     fits = len(names) >= width - is_blank(first[-1:]) and is_blank(names[width:])
-    return {comments[-1]: names} | others if fits and not _has_names(first, numeric) else others
+    # Prose has a space after its commas. A lone row without, such as "# of rooms,price", names the columns.
+    last = rows[comments[-1]]
+    is_tight = (
+        len(comments) == 1 and len(last) == width > 1 and not any(cell.startswith(" ") for cell in last)
+    )
+    below = [row for row in others.values() if len(row) == len(first)][1:]
+    is_header = fits and (is_tight or not _is_header(first, below, numeric))
+    return {comments[-1]: names} | others if is_header else others
 
 
 def _unmarked(row: Row, width: int) -> Row:

@@ -14,7 +14,7 @@ MISSING = -1
 UNKNOWN = -2
 
 # 1.0 is 1, but 1,000 and 1.000 may be a thousand.
-_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(\d+)(?:[.,](?!000$)0+)?")
+_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(\d+)(?:(?:[.,](?!000$)|(?<=\b0)[.,])0+)?")
 # In codes this short, letter case often carries meaning (the genotypes AA, Aa and aa) ...
 _CODE_LENGTH = 2
 # ... so another case is a slip only when it is this much rarer.
@@ -76,9 +76,14 @@ def _tidy(cell: str) -> str:
 def look_up(spellings: Sequence[str], levels: Sequence[str]) -> Integers:
     """Return each spelling's place among known levels, or `MISSING`, or `UNKNOWN`."""
     exact = {level: place for place, level in enumerate(levels)}
-    folded = {fold(level): place for place, level in reversed(list(enumerate(levels)))}
+    backwards = list(enumerate(levels))[::-1]
+    folded = {fold(level): place for place, level in backwards}
+    # Where nothing else fits, 1.000 is 1: one of two files was saved with three decimals.
+    short = {fold(level.removesuffix(".000")): place for place, level in backwards}
 
     def place(label: str) -> int:
-        return MISSING if label.lower() in GAPS else exact.get(label, folded.get(fold(label), UNKNOWN))
+        if label.lower() in GAPS:
+            return MISSING
+        return exact.get(label, folded.get(fold(label), short.get(fold(label.removesuffix(".000")), UNKNOWN)))
 
     return np.array([place(_tidy(spelling)) for spelling in spellings], np.intp)

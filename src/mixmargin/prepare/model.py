@@ -58,7 +58,9 @@ class TableModel:
         table = data if isinstance(data, Table) else Table.from_columns(data)
         inputs = self.preparation.transform(table)
         known = np.flatnonzero(has_values(inputs))
-        if isinstance(inputs, np.ndarray) and not get_tags(self.estimator).input_tags.allow_nan:
+        # A pipeline's tags do not tell whether it fills gaps.
+        is_own = type(self.estimator).__module__.startswith("mixmargin.")
+        if is_own and isinstance(inputs, np.ndarray) and not get_tags(self.estimator).input_tags.allow_nan:
             for row, place in np.argwhere(np.isnan(inputs)[known])[:1].tolist():
                 column, kind = table.column(self.preparation.features[place]), type(self.estimator).__name__
                 raise column.error(int(known[row]), f"is missing, and this {kind} takes no gaps; fill it in")

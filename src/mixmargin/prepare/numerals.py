@@ -78,7 +78,7 @@ class Notation:
     stated : bool
         The user named the mark, so no column may use the other.
     confirmed : bool
-        The separator suggests the mark, and some numbers can be read with no other.
+        Commas separate the cells, and some numbers can be read only with a point.
     """
 
     decimal: str | None = "."
@@ -86,7 +86,7 @@ class Notation:
     confirmed: bool = False
 
     @classmethod
-    def seen_in(cls, cells: Sequence[str], *, default: str | None) -> "Notation":
+    def seen_in(cls, cells: Sequence[str], separator: str) -> "Notation":
         """Infer the mark from the cells that are numbers under only one of the two."""
         votes = sum(
             count * ((read_number(shape, ".") is not None) - (read_number(shape, ",") is not None))
@@ -94,9 +94,9 @@ class Notation:
             if "." in shape or "," in shape
         )
         if votes == 0:
-            return cls(default)
+            return cls(None if separator == ";" else ".")
         mark = "." if votes > 0 else ","
-        return cls(mark, confirmed=mark == default)
+        return cls(mark, confirmed=mark == "." and separator == ",")
 
     def settles(self, cell: str) -> bool:
         """Tell whether a cell with two readings, such as ``1,234``, can be read with `decimal`."""

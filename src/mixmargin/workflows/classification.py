@@ -88,7 +88,8 @@ def classify(
     if hard and kernel == "sigmoid":
         raise ValueError("the sigmoid kernel has no hard margin; choose another kernel, or leave out --hard")
     settings = {"target": column.name, "kernel": kernel, "hard": hard, "probability": probability}
-    job = Job("classify", table, roles, settings | {"balanced": balanced, "choice": choice, "seed": seed})
+    settings |= {"balanced": balanced, "choice": choice, "seed": seed, "options": options}
+    job = Job("classify", table, roles, settings)
 
     learner = Learner(job, column.labels, Recipe(kernel, hard, probability, balanced, seed, device))
     try:

@@ -76,6 +76,7 @@ def cluster(
         "drop_duplicates": drop_duplicates,
         "choice": choice or Choice(),
         "seed": seed,
+        "options": options,
     }
     is_many = names_many(data) or scheduler is not None
     check_device(device, on_dask=is_many)

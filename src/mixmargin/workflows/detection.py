@@ -65,7 +65,8 @@ def outliers(
     detector, scores = _fit(measured, rate, seed, device)
     flags = flag_columns(detector, measured.values, detector.offset_ - scores, measured.preparation.numbers)
 
-    job = Job("outliers", table, measured.roles, {"rate": rate, "log": log, "choice": choice, "seed": seed})
+    settings = {"rate": rate, "log": log, "choice": choice, "seed": seed, "options": options}
+    job = Job("outliers", table, measured.roles, settings)
     model = TableModel(measured.preparation, detector)
     summary = _summary(job, measured, detector, flags)
     return job.finish(model, summary, spread_out(flags, measured.rows, len(table)))

@@ -70,7 +70,10 @@ class Job:
     def finish(self, model: TableModel, summary: Summary, added: Added | None = None) -> Result:
         """Record the job in model and summary. The output gets `added`, or else the model's answers."""
         used = model.preparation.names
-        settings = {name: value for name, value in self.settings.items() if value != Choice()}
+        settings = {
+            name: value for name, value in self.settings.items() if value != Choice() and name != "options"
+        }
+        options = self.settings["options"]
         common = {"job": self.name, "file": self.table.name, "rows": self.n_rows or len(self.table)}
         common |= {"columns": {"used": used, "left_out": self.left_out(used)}, "notes": self.table.notes}
         recorded = settings | ({"choice": vars(settings["choice"])} if "choice" in settings else {})
@@ -83,7 +86,7 @@ class Job:
         return Result(
             model,
             replace(summary, facts=plain_data(common | summary.facts)),
-            python_call(self.name, self.table.name, settings),
+            python_call(self.name, self.table.name, settings | ({"options": options} if options else {})),
             lambda path: write_table(path, [(self.table, added or model.apply(self.table))]),
         )
 
