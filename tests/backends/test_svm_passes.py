@@ -82,6 +82,18 @@ def test_steps_on_kept_rows_meet_the_conditions_of_a_naive_matrix(kernel, layout
         assert scores[rising].max() - scores[falling].min() < 1.01e-8
 
 
+def test_two_stacks_of_one_matrix_keep_their_own_rows():
+    X, signs = np.random.default_rng(0).normal(size=(128, 3)), np.resize([1.0, -1.0], 64)
+    halves, team = np.arange(128).reshape(2, 64), Team(1)
+    gram = passes.open_tables(X, team).gram(RBF(0.5))
+    stacks = [passes.HeldStack(gram, rows, np.array([0, 64]), team) for rows in halves]
+    for k in (0, 1, 0):
+        bounds = np.minimum(signs, 0), np.maximum(signs, 0)
+        variables = passes.Variables(signs.copy(), 0 * signs, *bounds, np.zeros(64, np.uint8))
+        stacks[k].descend(variables, np.array([1e-3]), np.array([1000]))
+        assert_allclose(variables.scores, signs - RBF(0.5)(X[halves[k]]) @ variables.coefficients, atol=1e-12)
+
+
 def random_block(seed, n_groups):
     random = np.random.default_rng(seed)
     X = random.normal(size=(64, random.integers(1, 5)))

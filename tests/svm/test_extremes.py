@@ -149,3 +149,26 @@ def test_the_linear_nu_forms_match_libsvm_by_either_method(name, newton_fails, m
     assert_allclose(
         ours.coef_, getattr(libsvm, name)(kernel="linear", nu=0.601, tol=1e-6).fit(X, y).coef_, atol=1e-4
     )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("max_iter", [100, 200, 300])
+def test_a_linear_nu_fit_that_is_cut_short_keeps_what_it_had_found(max_iter):
+    X, y = two_clouds(300, 5, 4)
+    assert NuSVC(kernel="linear", max_iter=max_iter).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_limit_on_the_steps_of_many_linear_classes_counts_newtons():
+    X, y = np.random.default_rng(0).normal(size=(1500, 5)), np.arange(1500) % 5
+    assert SVC(kernel="linear", max_iter=100).fit(X + np.eye(5)[y], y).certificate_.converged
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_far_rows_do_not_loosen_the_tolerance_of_a_bounded_kernel():
+    X = np.random.default_rng(0).normal(size=(1000, 20))
+    X[5:8] *= 1e7
+    model, alpha = OneClassSVM(kernel="sigmoid", gamma=0.05, nu=0.1).fit(X), np.zeros(len(X))
+    alpha[model.support_] = model.dual_coef_[0]
+    scores = -np.tanh(0.05 * X @ X.T) @ alpha
+    violation = scores[alpha < 1].max() - scores[alpha > 0].min()
+    assert_allclose(model.certificate_.kkt_violation, max(violation, 0), atol=1e-9)

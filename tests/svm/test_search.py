@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.preprocessing import scale
@@ -27,6 +27,13 @@ def compare(X, y, grid, options=None, fit=None, **search):
 
 def test_scores_equal_those_of_a_grid_search():
     compare(*WINE, {"C": [10, 0.1, 1], "gamma": [0.01, "scale", 1.0]})
+
+
+def test_a_fold_that_goes_on_alone_does_not_disturb_the_next_values_of_c():
+    X, y = make_classification(1500, 2, n_redundant=0, flip_y=0.15, random_state=2)
+    grid = {"C": [1, 4, 16, 64, 256, 1024, 4096], "gamma": [1.0]}
+    ours, theirs = SVCSearch(**grid, refit=False), GridSearchCV(SVC(), grid, refit=False)
+    assert_allclose(*(one.fit(X, y).cv_results_["mean_test_score"] for one in (ours, theirs)), atol=2e-3)
 
 
 def test_any_splitter_and_score():

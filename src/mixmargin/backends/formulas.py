@@ -14,6 +14,8 @@ from mixmargin.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 POWER, EXPONENTIAL, TANH = range(3)
 #: The kernels that have a formula. A subclass may compute something else.
 STANDARD = (Linear, Polynomial, RBF, Sigmoid)
+#: The profile and the sum of one value, counted in multiply-adds.
+PROFILE_COST = 12
 #: Norms and kernel values must lie this far inside the range of float32.
 _FLOAT32_RANGE = 1e12
 

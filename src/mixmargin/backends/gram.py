@@ -12,7 +12,9 @@ from mixmargin.arrays import Floats, Integers, Matrix
 from mixmargin.backends.variables import Variables
 from mixmargin.kernels import Kernel
 
-_TILE_TARGETS, _TILE_SOURCES = 1024, 384
+#: No product sums more terms than this in the matrix's own precision.
+LONGEST_SUM = 384
+_TILE_TARGETS = 1024
 
 
 class Lists(NamedTuple):
@@ -57,8 +59,8 @@ class Gram(ABC):
         """Return K[targets, sources] @ coefficients for several columns of them, in float64."""
         sums = np.zeros((len(targets), coefficients.shape[1]))
         coefficients = np.ascontiguousarray(coefficients, dtype=self.dtype)
-        for first in range(0, len(sources), _TILE_SOURCES):
-            some = slice(first, first + _TILE_SOURCES)
+        for first in range(0, len(sources), LONGEST_SUM):
+            some = slice(first, first + LONGEST_SUM)
             for start in range(0, len(targets), _TILE_TARGETS):
                 part = slice(start, start + _TILE_TARGETS)
                 sums[part] += self.block(targets[part], sources[some]) @ coefficients[some]

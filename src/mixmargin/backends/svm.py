@@ -13,7 +13,8 @@ from mixmargin.backends.cpu.svm.stacks import HeldStack
 from mixmargin.backends.cpu.svm.stored import StoredGram
 from mixmargin.backends.cpu.threads import spans
 from mixmargin.backends.design import Design
-from mixmargin.backends.gram import Gram, Held, Lists, ResidentGram, Tables
+from mixmargin.backends.formulas import PROFILE_COST
+from mixmargin.backends.gram import LONGEST_SUM, Gram, Held, Lists, ResidentGram, Tables
 from mixmargin.backends.kinds import in_memory, is_shared
 from mixmargin.backends.scheduling import require_room, whole_table
 from mixmargin.backends.tables import centred_design, entry_variance, open_tables, place_rows, project
@@ -21,6 +22,8 @@ from mixmargin.backends.variables import Assessment, Figure, Survey, Variables
 from mixmargin.memory import available_bytes
 
 __all__ = [
+    "LONGEST_SUM",
+    "PROFILE_COST",
     "Assessment",
     "Clipping",
     "Coordinates",

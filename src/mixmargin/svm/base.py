@@ -58,7 +58,7 @@ class BaseSVM(SVMOptions):
 
     #: Whether the coefficients sum to zero.
     _is_balanced = True
-    #: Whether Newton's method suits every linear problem that it poses.
+    #: Whether every linear problem that it poses can be solved on a table in parts.
     _is_conic = False
 
     def fit(self, X: MatrixLike, y: ArrayLike | None, sample_weight: ArrayLike | None = None) -> Self:

@@ -76,6 +76,9 @@ class Certificate:
     # Making one takes as long as solving a small pair does, and a thousand classes have half a million.
     pairs: tuple["Certificate", ...] = field(default=_OnFirstUse(), repr=False)  # type: ignore[arg-type]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "pairs": self.pairs}
+
 
 #: The numbers of many certificates, as the records of an array.
 Proofs: Any = np.dtype(

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends import Team
-from mixmargin.backends.svm import Gram, Lists, ResidentGram, open_tables, spans
+from mixmargin.backends.svm import LONGEST_SUM, PROFILE_COST, Gram, Lists, ResidentGram, open_tables, spans
 from mixmargin.kernels import Kernel
 from mixmargin.svm.one_vs_one import Weigh, machines_of, pair_values
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
-_FEW_ROWS, _LITTLE_WORK, _PROFILE_COST = 2, 200_000, 12
+_FEW_ROWS, _LITTLE_WORK = 2, 200_000
 #: A chunk holds at most these many rows and decision values, and at least so many rows.
 _CHUNK_ROWS, _CHUNK_VALUES, _LEAST_ROWS = 2048, 1 << 19, 64
 #: Chunks come in multiples of this, so that threads end together.
@@ -32,8 +32,6 @@ _VALUE_COST = 200
 _SHORT_SEGMENT, _NARROW_BLOCK = 64, 4096
 #: The roundings that a term suffers outside its dot product: in the profile, and in the sums that it joins.
 _ROUNDINGS = 16
-#: The most terms that are summed in float32.
-_LONGEST_SUM = 384
 #: Looking again at the values that are this small, over all machines, costs next to nothing.
 _CHEAP_DOUBT = 0.005
 
@@ -58,7 +56,7 @@ class Expansion(NamedTuple):
         n_rows, n_support = X.shape[0], Z.shape[0]
         if team.has_card and kernel is not None and n_support:
             return [finish(values) for values in self._on_card(kernel, X, team)]
-        is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * (X.shape[1] + _PROFILE_COST) <= _LITTLE_WORK
+        is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * (X.shape[1] + PROFILE_COST) <= _LITTLE_WORK
         if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
             K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
             return [finish(self._from_block(K))]
@@ -122,9 +120,9 @@ class Expansion(NamedTuple):
         totals, squares = (
             self._sum(lambda _, columns: columns.sum(axis=0)[None], one) for one in (terms, terms**2)
         )
-        worst = rough.epsilon * (among.cost + _LONGEST_SUM) * totals
+        worst = rough.epsilon * (among.cost + LONGEST_SUM) * totals
         likely = among.cost / 2 * np.sqrt(squares) + _ROUNDINGS * np.sqrt(totals * np.sqrt(squares))
-        cheap = _CHEAP_DOUBT / len(self.intercepts) / np.median(among.scales)
+        cheap = _CHEAP_DOUBT / len(self.intercepts) / (np.median(among.scales) or among.scales.max())
         return np.maximum(rough.epsilon * likely, np.minimum(worst, cheap))
 
     def _signs(self, gram: Gram, targets: Integers, errors: Floats) -> Floats:

@@ -16,6 +16,9 @@ from mixmargin.svm.examples import Examples
 from mixmargin.svm.machine import Machines
 from mixmargin.svm.trainer import Trainer
 
+#: Kernel values up to this size have no bearing on the tolerance.
+_LARGE = 1e3
+
 
 class OneClassSVM(OutlierMixin, BaseSVM):
     """Outlier detection by the smallest region, in the kernel's terms, that holds most of the rows.
@@ -94,6 +97,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         # The squared error scales follow the kernel's diagonal, closely enough to set a tolerance by.
         scales = trainer.exact.scales[examples.rows]
         kernel_size = float(scales @ scales) / len(scales)
+        if kernel_size > _LARGE:  # But a bounded kernel's do not, at a far row.
+            farthest = examples.rows[[scales.argmax()]]
+            kernel_size = min(kernel_size, abs(trainer.exact.block(farthest, farthest).item()))
         return formulations.one_class(examples.rows, weights, nu, kernel_size), 1.0
 
     def _solve(self, trainer: Trainer, dual: Dual) -> Machines:

@@ -89,8 +89,13 @@ class Trainer(MethodChoice):
             resumed = replace(dual, start=solution.coefficients, start_scores=None)
             finished = self.each(lambda k: self.train_alone(resumed, k, int(solution.steps[k])), left)
             for k, machine in zip(left, finished, strict=True):
+                steps = solution.steps[k] + machine.steps
+                is_worse = not machine.proofs["relative_gap"] <= machines.proofs["relative_gap"][k]
+                if steps >= settings.max_steps and is_worse:  # Newton's method needs some steps to catch up.
+                    machines.steps[k] = steps[0]
+                    continue
                 machines.scores[starts[k] : starts[k + 1]] = np.nan
-                machines.put(k, dual.movable(k), machine._replace(steps=solution.steps[k] + machine.steps))
+                machines.put(k, dual.movable(k), machine._replace(steps=steps))
         return machines
 
     def each(self, solve: Callable[[int], Machines], problems: Sequence[int]) -> list[Machines]:
@@ -152,7 +157,8 @@ class Trainer(MethodChoice):
     @cached_property
     def _most_held(self) -> int:
         has_many_small_pairs = self._n_classes >= max(_MANY_CLASSES, self._X.shape[0] / MAX_WHOLE_BLOCK)
-        if self.is_linear and not has_many_small_pairs:
+        # A limit on the steps is meant for Newton's, of which far fewer are needed.
+        if self.is_linear and not (has_many_small_pairs and self.settings.max_steps == math.inf):
             return SMALL * (self._X.shape[0] <= _FEW_ROWS)
         wanted, cache_size = self.exact.most_held, self.settings.cache_size
         if self.is_linear:

@@ -8,6 +8,7 @@ from mixmargin.arrays import Floats, Integers, run_starts
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, item
 from mixmargin.backends.cpu.svm import smo
+from mixmargin.backends.cpu.svm.held import padded
 from mixmargin.backends.cpu.svm.rows import aligned_matrix
 from mixmargin.backends.cpu.svm.selection import most_violating, survey, wrong_side
 from mixmargin.backends.cpu.svm.whole_rows import WholeRows
@@ -51,7 +52,7 @@ class RowCache(Gram):
         self._slot = np.full(len(self._position), -1)
         itemsize = np.dtype(self.dtype).itemsize
         self._lanes = simd.WIDE_BYTES // itemsize
-        length = -(-len(self._rows) // self._lanes) * self._lanes
+        length = padded(len(self._rows), self)
         capacity = min(len(self._rows), max_bytes // (length * itemsize))
         self._values = aligned_matrix(capacity, length, self.dtype)  # Pages are taken as they are written.
         self._filled, self._may_need_all = 0, self.behind.cost >= _DEAR

@@ -38,7 +38,7 @@ _CALL_WORK = 1 << 27
 
 
 class HeldStack:
-    """K among the ``rows[starts[k]:starts[k + 1]]`` for each k. A thread may use one of these at a time."""
+    """K among the ``rows[starts[k]:starts[k + 1]]`` for each k. It belongs to the thread that made it."""
 
     def __init__(self, gram: Gram, rows: Integers, starts: Integers, team: Team) -> None:
         self._rows, self._team = rows, team
@@ -58,7 +58,7 @@ class HeldStack:
         self._source: Any = None
         if is_lazy and isinstance(gram, TiledGram):
             size = max(self._side**2, min(int(sides @ sizes), _KEPT_BYTES // self._work.itemsize))
-            self._values, self._offsets = gram.room(size), np.full(self._starts[1][-1], smo.MISSING)
+            self._values, self._offsets = gram.lend(size, self), np.full(self._starts[1][-1], smo.MISSING)
             wanted = np.empty(gram.rows_at_once, np.int64)
             self._source = (
                 *gram.operands(self._side),

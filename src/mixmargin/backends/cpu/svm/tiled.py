@@ -1,6 +1,7 @@
 """The matrix of a standard kernel, computed tile by tile."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,11 @@ from mixmargin.arrays import Floats, Integers, distinct_values
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.svm import tiles
 from mixmargin.backends.cpu.svm.cache import RowCache, is_wide
+from mixmargin.backends.cpu.svm.held import padded
 from mixmargin.backends.cpu.svm.rows import Table, aligned_matrix
 from mixmargin.backends.cpu.svm.whole_rows import Panels, WholeRows
 from mixmargin.backends.cpu.threads import Team, spans
-from mixmargin.backends.formulas import fit_float32, formula_of
+from mixmargin.backends.formulas import PROFILE_COST, fit_float32, formula_of
 from mixmargin.backends.gram import Gram, Lists
 from mixmargin.kernels import RBF, Kernel
 
@@ -24,12 +26,12 @@ _MAX_PANELS = 8
 _CALL_WORK = 1 << 30
 #: Less work than this is done before a second thread has woken. With fewer targets it is mostly transposing.
 _SHARED_WORK, _SHARED_TARGETS = 1 << 23, 64
-#: The profile and the sum of one value, counted in multiply-adds.
-_PROFILE_COST = 12
 #: The sources of one call, and the tasks of a symmetric product whose sums are held at once.
 _CALL_SOURCES, _STRIPS = 4096, 32
 #: A problem is solved whole up to these many variables, and entries of its panels.
 _MOST_HELD, _HELD_ENTRIES = 4096, 1 << 20
+#: A loan of more values is made large enough for any later one. Pages are taken as they are written.
+_SMALL_LOAN = 1 << 18
 #: Rounding a row to float32 moves it by 1e-4 of the RBF kernel's width when gamma |x|^2 is this.
 _FLOAT32_REACH = 1e6
 
@@ -49,7 +51,7 @@ class TiledGram(Gram):
     ) -> None:
         self._kernel, self._tables, self._uncentred, self._team = kernel, tables, uncentred, team
         self._largest_norm = float(max(table.squared_norms.max() for table in tables))
-        self.cost = tables[0].entries_per_row + _PROFILE_COST
+        self.cost = tables[0].entries_per_row + PROFILE_COST
         #: A tile of dense rows takes little longer than a single one.
         self.rows_at_once = 1 if tables[1].is_sparse else tiles.TARGETS_PER_TILE
         self.most_held = min(_MOST_HELD, _HELD_ENTRIES // tables[1].width)
@@ -106,8 +108,7 @@ class TiledGram(Gram):
 
     def block(self, targets: Integers, sources: Integers) -> Floats:
         """Return K[targets, sources], in rows that are padded to whole vectors."""
-        padded = -(-len(sources) // self._lanes) * self._lanes
-        out = aligned_matrix(len(targets), padded, self.dtype)
+        out = aligned_matrix(len(targets), padded(len(sources), self), self.dtype)
         self._sweep(targets, sources, self._nothing[0], out)
         return out[:, : len(sources)]
 
@@ -154,13 +155,17 @@ class TiledGram(Gram):
         """Return the rows, the formula and this thread's scratch, for code that packs `side` rows."""
         return self._z, tuple(self._formula), self._scratch(max(side, self._chunk))
 
-    def room(self, size: int) -> Floats:
-        """Return this thread's memory for so many values. Using it again saves the faults of fresh pages."""
-        if len(getattr(self._of_thread, "room", ())) < size:
-            self._of_thread.room = aligned_matrix(
-                1, size if size < 1 << 18 else max(size, _MOST_HELD**2), self.dtype
-            )[0]
-        return self._of_thread.room[:size]
+    def lend(self, size: int, holder: object) -> Floats:
+        """Return memory for so many values, which is the holder's alone for as long as that lives.
+
+        This thread uses it again afterwards, which saves the faults of fresh pages.
+        """
+        loans = vars(self._of_thread).setdefault("loans", [])
+        spare = [room for room, last in loans if last() is None and len(room) >= size]
+        wanted = size if size < _SMALL_LOAN else max(size, _MOST_HELD**2)
+        room = spare[0] if spare else aligned_matrix(1, wanted, self.dtype)[0]
+        loans[:] = [*(loan for loan in loans if loan[1]() is not None), (room, weakref.ref(holder))]
+        return room[:size]
 
     def _sweep(self, targets: Integers, sources: Integers, coefficients: Floats, out: Floats) -> None:
         """Share out the targets in few parts, as each part transposes the sources anew."""
