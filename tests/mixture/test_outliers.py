@@ -205,3 +205,12 @@ def test_a_column_with_one_value_does_not_stop_the_folds():
 def test_a_bad_rate_is_named(rate):
     with pytest.raises(ValueError, match="false_alarm_rate must be"):
         MixtureOutlierDetector(rate).fit(two_groups(20, 0))
+
+
+def test_values_between_the_steps_of_a_mostly_rounded_column_are_no_outliers():
+    rng = np.random.default_rng(0)
+    heights = rng.normal(68, 1.5, (1000, 1))
+    heights = np.where(rng.random(heights.shape) < 0.9, heights.round(), heights)
+    detector = MixtureOutlierDetector(0.01, covariance_types="tied", random_state=0).fit(heights)
+    assert (detector.predict(heights) < 0).mean() < 0.02
+    assert_array_equal(detector.predict([[68.4], [66.5], [80.0]]), [1, 1, -1])

@@ -13,13 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.simd import compiled, inlined
+from mixmargin.backends.cpu.simd import compiled, inlined, prefetch
 from mixmargin.backends.cpu.threads import Team, spans
 
 #: Entries that one task hashes or compares.
 _TASK_ENTRIES = 1 << 19
 #: Rows entered into the table between two looks at Ctrl-C.
 _TABLE_ROWS = 1 << 20
+#: Rows that are entered in the time that memory takes to answer.
+_AHEAD = 24
 #: The constants of the SplitMix64 generator (Steele, Lea and Flood 2014), with Stafford's mixer.
 STEP, FIRST_MIX, SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 NAN_BITS = np.uint64(0x7FF8 << 48)
@@ -136,7 +138,12 @@ def _enter(
     hashes: Integers, start: int, stop: int, shift: np.uint64, table: Integers, leaders: Integers
 ) -> None:
     """Set each row's leader to the first row that has its hash."""
+    slots, keys = table.reshape(1, -1), hashes.reshape(1, -1)
     for row in range(start, stop):
+        # A large table is read at random. Ask for a later row's slot, and for the hash of one that has come.
+        if row + 2 * _AHEAD < stop:
+            prefetch(slots, 0, np.int64(hashes[row + 2 * _AHEAD] >> shift))
+            prefetch(keys, 0, max(0, table[np.int64(hashes[row + _AHEAD] >> shift)] - 1))
         slot = np.int64(hashes[row] >> shift)
         while table[slot] != 0 and hashes[table[slot] - 1] != hashes[row]:
             slot += 1
