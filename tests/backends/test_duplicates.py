@@ -54,3 +54,11 @@ def test_a_hash_collision_merges_nothing(monkeypatch, container):
     monkeypatch.setattr(duplicates, "_hash_rows", lambda X, salt, *rest: honest(X, salt, *rest) * (salt > 1))
     groups = distinct(container(np.array([[1.0, 0], [0, 1], [1, 0]])))
     assert_array_equal(groups.first[groups.inverse], [0, 1, 0])
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 5, 64, 65, 2**63, 2**63 + 3, 2**64 - 1]), min_size=1))
+def test_hashes_that_differ_only_in_their_low_bits_are_told_apart(values):
+    hashes = np.array(values, np.uint64)
+    groups, (_, first, inverse) = duplicates._group(hashes, Team(1)), np.unique(hashes, True, True)
+    assert_array_equal(groups.first, first)
+    assert_array_equal(groups.inverse, inverse)

@@ -1,4 +1,4 @@
-"""Finding the distinct rows of a matrix in linear time, in an order that their values alone decide.
+"""Finding the distinct rows of a matrix in an order that their values alone decide.
 
 A fit that starts from these rows and their summed weights cannot tell a weight from a repeated row,
 nor one order of the rows from another. Rows are grouped and ordered by a 64-bit hash: the sum of a
@@ -12,16 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mixmargin.arrays import Floats, Integers, Matrix
-from mixmargin.backends.cpu.simd import compiled, inlined, prefetch
+from mixmargin.arrays import Floats, Integers, Matrix, run_starts
+from mixmargin.backends.cpu.simd import compiled, inlined
 from mixmargin.backends.cpu.threads import Team, spans
 
 #: Entries that one task hashes or compares.
 _TASK_ENTRIES = 1 << 19
-#: Rows entered into the table between two looks at Ctrl-C.
-_TABLE_ROWS = 1 << 20
-#: Rows that are entered in the time that memory takes to answer.
-_AHEAD = 24
 #: The constants of the SplitMix64 generator (Steele, Lea and Flood 2014), with Stafford's mixer.
 STEP, FIRST_MIX, SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 NAN_BITS = np.uint64(0x7FF8 << 48)
@@ -66,20 +62,27 @@ def _hash_rows(X: Matrix, salt: int, team: Team, task_rows: int) -> Integers:
 
 def _group(hashes: Integers, team: Team) -> DistinctRows:
     """Group equal hashes, in rising order."""
+    # NumPy sorts values with vector instructions, but not positions. So a row's number replaces the low bits.
     n_rows = len(hashes)
-    # A hash's top bits pick its slot, and probing runs on past the end instead of wrapping round,
-    # so the table comes out all but sorted. Slots hold a row number plus one.
-    slot_bits = max(1, n_rows + n_rows // 2).bit_length()
-    table: Integers = np.zeros((1 << slot_bits) + n_rows, np.int32 if n_rows < 2**31 - 1 else np.int64)
-    leaders = np.empty(n_rows, np.int64)
-    for span in spans(n_rows, _TABLE_ROWS):
-        team.checkpoint()
-        _enter(hashes, span.start, span.stop, np.uint64(64 - slot_bits), table, leaders)
-    first = table[np.flatnonzero(table != 0)] - np.int64(1)
-    first = first[np.argsort(hashes[first], kind="stable")]  # Timsort: linear on such input.
-    ranks = np.empty(n_rows, np.int64)
-    ranks[first] = np.arange(len(first))
-    return DistinctRows(first, ranks[leaders])
+    low, numbers = np.uint64((1 << n_rows.bit_length()) - 1), np.arange(n_rows)
+    keys = hashes & ~low
+    keys |= numbers.view(np.uint64)
+    keys.sort()
+    team.checkpoint()
+    is_new = np.ones(n_rows + 1, np.bool_)
+    np.greater(keys[1:] ^ keys[:-1], low, out=is_new[1:-1])
+    order = np.bitwise_and(keys, low, out=keys).view(np.int64)
+    if len(tied := np.flatnonzero(~(is_new[:-1] & is_new[1:]))):
+        whole = hashes[order[tied]]
+        if (whole[1:] < whole[:-1]).any():
+            ranks = whole.argsort(kind="stable")  # Timsort: linear on such input.
+            order[tied], whole = order[tied[ranks]], whole[ranks]
+        is_new[tied] = run_starts(whole)
+        np.cumsum(is_new[:-1], out=numbers)
+        numbers -= 1
+    inverse = np.empty(n_rows, np.int64)
+    inverse[order] = numbers
+    return DistinctRows(order[is_new[:-1]] if len(tied) else order, inverse)
 
 
 def _holds(groups: DistinctRows, X: Matrix, team: Team, task_rows: int) -> bool:
@@ -131,22 +134,3 @@ def _hash_sparse(
         for entry in range(starts[row], starts[row + 1]):
             word += _hash_entry(values[entry], key + np.uint64(columns[entry]))
         hashes[row] = word
-
-
-@compiled
-def _enter(
-    hashes: Integers, start: int, stop: int, shift: np.uint64, table: Integers, leaders: Integers
-) -> None:
-    """Set each row's leader to the first row that has its hash."""
-    slots, keys = table.reshape(1, -1), hashes.reshape(1, -1)
-    for row in range(start, stop):
-        # A large table is read at random. Ask for a later row's slot, and for the hash of one that has come.
-        if row + 2 * _AHEAD < stop:
-            prefetch(slots, 0, np.int64(hashes[row + 2 * _AHEAD] >> shift))
-            prefetch(keys, 0, max(0, table[np.int64(hashes[row + _AHEAD] >> shift)] - 1))
-        slot = np.int64(hashes[row] >> shift)
-        while table[slot] != 0 and hashes[table[slot] - 1] != hashes[row]:
-            slot += 1
-        if table[slot] == 0:
-            table[slot] = row + 1
-        leaders[row] = table[slot] - 1
