@@ -95,3 +95,13 @@ def test_the_check_finds_negative_eigenvalues_and_shows_a_vector(arguments, eige
 def test_a_difference_is_not_symmetric():
     check = check_kernel(lambda x, z: x - z, [0, 1])
     assert (check.gram.tolist(), check.symmetric, check.valid) == ([[0, -1], [1, 0]], False, False)
+
+
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_sparse_rows_have_the_rbf_values_of_dense_ones_with_empty_rows_and_repeated_entries(offset):
+    X = np.array([[0, 0, 0], [1, 0, 2], [0, 0, 0], [0, 3, 1], [0, 0, 0.0]]) + np.array([0, 0, offset])
+    once = sparse.csr_array(X)
+    twice = sparse.csr_array((once.data.repeat(2) / 2, once.indices.repeat(2), 2 * once.indptr), X.shape)
+    expected = np.exp(-0.3 * ((X[:, None] - X) ** 2).sum(axis=2))
+    for left, right in [(X, once), (once, X), (once, once), (X, twice)]:
+        assert_allclose(RBF(0.3)(left, right), expected, rtol=1e-13)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import svm as libsvm
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -182,3 +182,13 @@ def test_the_report_shows_each_row_of_many_classes_in_its_worst_pair():
     assert (report.alpha[report.status.isin(["inside", "misclassified"])] == 1).all()
     with pytest.raises(ValueError, match="passed to fit"):
         model.margin_report(X[::-1], y[::-1])
+
+
+@pytest.mark.parametrize("shape", ["ovo", "ovr"])
+@pytest.mark.parametrize("n_classes", [3, 12])
+def test_one_row_gets_the_values_that_it_gets_among_many(shape, n_classes):
+    X, y = make_blobs(2400, 4, centers=n_classes, cluster_std=4, random_state=0)
+    model = SVC(decision_function_shape=shape).fit(X[:300], y[:300])
+    alone = np.vstack([model.decision_function(X[row : row + 1]) for row in range(20)])
+    assert_allclose(alone, model.decision_function(X)[:20], atol=1e-11)
+    assert_array_equal([model.predict(X[row : row + 1])[0] for row in range(20)], model.predict(X)[:20])

@@ -17,10 +17,21 @@ from mixmargin.parameters import check_integer, check_real
 MAX_FEATURE_MAP_COLUMNS = 1_000_000
 MAX_FEATURE_MAP_FACTORS = 20_000_000
 MAX_FEATURE_MAP_ENTRIES = 100_000_000
+#: Up to this gamma |x|^2, distances from dot products keep thirteen digits of an RBF kernel's value.
+_NEAR = 100
+
+
+def _squared_norms(X: Matrix) -> Floats:
+    if not sparse.issparse(X):
+        return np.vecdot(X, X)
+    if not X.has_canonical_format:
+        return X.multiply(X).sum(axis=1)
+    squares = np.append(X.data**2, 0)
+    return np.add.reduceat(squares, X.indptr[:-1]) * (X.indptr[1:] > X.indptr[:-1])
 
 
 def _dots(X: Matrix, Z: Matrix) -> Floats:
-    return dense(X @ Z.T)
+    return dense(Z @ X.T).T if sparse.issparse(Z) and not sparse.issparse(X) else dense(X @ Z.T)
 
 
 @dataclass(frozen=True)
@@ -132,8 +143,11 @@ class RBF(Kernel):
         return True
 
     def gram(self, X: Matrix, Z: Matrix) -> Floats:
-        """Work from the differences x - z, which an offset in the data cannot spoil."""
+        """Work from the differences x - z, which no offset can spoil. Short sparse rows need none."""
         if sparse.issparse(X) or sparse.issparse(Z):
+            left, right = _squared_norms(X), _squared_norms(Z)
+            if self.gamma * max(left.max(initial=0), right.max(initial=0)) <= _NEAR:
+                return np.exp(self.gamma * np.minimum(2 * _dots(X, Z) - left[:, None] - right, 0))
             X, Z = sparse.csr_array(X), sparse.csr_array(Z)
             copies = np.zeros(Z.shape[0], dtype=np.intp)
             squared = np.array([(Z - X[copies + row]).power(2).sum(axis=1) for row in range(X.shape[0])])

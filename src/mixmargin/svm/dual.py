@@ -105,8 +105,12 @@ class Dual:
         start, stop = self.starts[problem : problem + 2]
         return start + np.flatnonzero(self.lower[start:stop] < self.upper[start:stop])
 
-    def take(self, positions: Integers) -> "Dual":
-        """Return the single problem of some variables."""
+    def problem(self, number: int) -> "Dual":
+        """Return one problem of a stack, with its `movable` variables alone."""
+        if self.sizes is None:
+            return self
+        if len(positions := self.movable(number)) == len(self.rows):
+            return replace(self, sizes=None)
         arrays = {
             name: getattr(self, name)[positions]
             for name in ("rows", "targets", "lower", "upper", "groups", "start")

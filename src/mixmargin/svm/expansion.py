@@ -10,7 +10,7 @@ from mixmargin.arrays import Floats, Integers, Matrix, dense
 from mixmargin.backends import Team
 from mixmargin.backends.svm import LONGEST_SUM, PROFILE_COST, Gram, Lists, ResidentGram, open_tables, spans
 from mixmargin.kernels import Kernel
-from mixmargin.svm.one_vs_one import Weigh, machines_of, pair_values
+from mixmargin.svm.one_vs_one import Weigh, block_values, machines_of, pair_values
 
 #: Up to this many rows and multiply-adds, laying the support vectors out for the tiles would not pay.
 _FEW_ROWS, _LITTLE_WORK = 2, 200_000
@@ -57,7 +57,11 @@ class Expansion(NamedTuple):
         if team.has_card and kernel is not None and n_support:
             return [finish(values) for values in self._on_card(kernel, X, team)]
         is_slight = n_rows <= _FEW_ROWS or n_rows * n_support * (X.shape[1] + PROFILE_COST) <= _LITTLE_WORK
-        if kernel is None or n_support == 0 or (is_slight and not sparse.issparse(Z)):
+        if (
+            kernel is None
+            or n_support == 0
+            or (is_slight and (not sparse.issparse(Z) or n_rows * X.shape[1] <= _LITTLE_WORK))
+        ):
             K = X if kernel is None else kernel(dense(X), Z) if n_support else np.empty((n_rows, 0))
             return [finish(self._from_block(K))]
 
@@ -106,7 +110,9 @@ class Expansion(NamedTuple):
         )
 
     def _from_block(self, K: Floats) -> Floats:
-        return self._sum(lambda segment, columns: K[:, segment] @ columns) + self.intercepts
+        if len(self.intercepts) == 1:
+            return K @ self.dual_coef.T + self.intercepts
+        return block_values(K, self.n_support, self.dual_coef) + self.intercepts
 
     def _errors(self, among: Gram) -> Floats | None:
         """Return how far float32 could move each machine's value, per unit of the row's error scale.

@@ -21,11 +21,13 @@ Weigh: TypeAlias = Callable[[slice, Floats], Floats]
 #: A row for each machine: the classes that its positive and its negative values favour.
 Pairs: TypeAlias = Integers
 
+#: Up to so many products for each class, one sweep over them all beats a loop over the classes.
+_FEW_PER_CLASS = 4096
+
 
 def pairs_of(n_classes: int) -> Pairs:
     """Return the machines' classes, in order."""
-    classes = np.arange(n_classes)
-    return np.array([[1, 0]]) if n_classes == 2 else np.array((classes[:, None] < classes).nonzero()).T
+    return np.array([[1, 0]]) if n_classes == 2 else np.array(_classes_of(n_classes)).T
 
 
 def lay_out(
@@ -64,16 +66,30 @@ def pair_values(weigh: Weigh, n_support: Integers, dual_coef: Floats) -> Floats:
     """
     *models, n_rivals, _ = dual_coef.shape
     columns = dual_coef.reshape(math.prod(models) * n_rivals, -1).T
-    against = np.stack([weigh(segment, columns[segment]).T for segment in _segments(n_support)])
-    against = against.reshape(len(n_support), math.prod(models), n_rivals, -1)
-    first, second = np.sort(pairs_of(len(n_support))).T
-    values = against[first, :, second - 1] + against[second, :, first]
-    return values.transpose(1, 2, 0).reshape(*models, values.shape[2], len(first))
+    values: Floats = np.empty(0)
+    for own, (segment, machines) in enumerate(
+        zip(_segments(n_support), machines_of(len(n_support)), strict=True)
+    ):
+        against = weigh(segment, columns[segment]).T.reshape(math.prod(models), n_rivals, -1)
+        if own == 0:
+            values = np.empty((len(against), n_rivals * (n_rivals + 1) // 2, against.shape[2]))
+        values[:, machines[own:]] = against[:, own:]
+        values[:, machines[:own]] += against[:, :own]
+    return values.transpose(0, 2, 1).reshape(*models, values.shape[2], values.shape[1])
+
+
+def block_values(K: Floats, n_support: Integers, dual_coef: Floats) -> Floats:
+    """Return `pair_values` from the kernel values of some rows."""
+    if len(K) * dual_coef.size > _FEW_PER_CLASS * len(n_support) or not n_support.all():
+        return pair_values(lambda segment, columns: (columns.T @ K.T[segment]).T, n_support, dual_coef)
+    against = np.add.reduceat(K[:, None] * dual_coef, n_support.cumsum() - n_support, axis=2)
+    first, second = _classes_of(len(n_support))
+    return against[:, second - 1, first] + against[:, first, second]
 
 
 def machines_of(n_classes: int) -> Integers:
     """Return for each class the machines that its rows of `dual_coef` belong to."""
-    first, second = np.triu_indices(n_classes, 1)
+    first, second = _classes_of(n_classes)
     machines = np.empty((n_classes, n_classes - 1), np.intp)
     machines[first, second - 1] = machines[second, first] = np.arange(len(first))
     return machines
@@ -81,6 +97,11 @@ def machines_of(n_classes: int) -> Integers:
 
 def tally(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
     """Sum over each class's machines what they give it, as the first or as the second of their pair."""
+    if for_first.size <= _FEW_PER_CLASS * n_classes // 8:
+        offsets, size = n_classes * np.arange(len(for_first))[:, None], n_classes * len(for_first)
+        sides = zip(_classes_of(n_classes), (for_first, for_second), strict=True)
+        one, other = (np.bincount((offsets + side).ravel(), gives.ravel(), size) for side, gives in sides)
+        return np.add(one, other, dtype=np.float64).reshape(-1, n_classes)
     sums = np.zeros((n_classes, len(for_first)))
     for first, machines in _by_first_class(n_classes):
         sums[first] += for_first.T[machines].sum(axis=0)
@@ -98,6 +119,12 @@ def class_scores(values: Floats, n_classes: int) -> Floats:
     confidence = tally(values, -values, n_classes)
     wins = tally(values >= 0, values < 0, n_classes)  # type: ignore[arg-type]
     return wins + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def _classes_of(n_classes: int) -> tuple[Integers, ...]:
+    """Return each pair's lower class, and its higher one."""
+    classes = np.arange(n_classes)
+    return (classes[:, None] < classes).nonzero()
 
 
 def _segments(n_support: Integers) -> list[slice]:

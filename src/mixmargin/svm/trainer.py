@@ -104,7 +104,7 @@ class Trainer(MethodChoice):
 
     def train_alone(self, stack: Dual, problem: int = 0, spent: int = 0) -> Machines:
         """Solve one problem by the method that suits it, in the steps that have not been spent."""
-        dual = stack if stack.sizes is None else stack.take(stack.movable(problem))
+        dual = stack.problem(problem)
         twin = self if self._rows is not None else self.within(dual.rows)
         if spent:
             twin = copy.copy(twin)
