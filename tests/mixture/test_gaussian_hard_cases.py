@@ -255,3 +255,12 @@ def test_hastened_steps_reach_the_regression_on_the_rows_that_have_the_column():
     assert_allclose(np.linalg.solve(covariance[:2, :2], covariance[:2, 2]), slopes, rtol=1e-6)
     assert_allclose(fit.means[0, 2], level + X[:, :2].mean(axis=0) @ slopes, rtol=1e-6)
     assert_allclose(1 / np.linalg.inv(covariance)[2, 2], squares / 12, rtol=1e-6)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied"])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_likelihood_never_falls_on_collinear_columns(covariance_type, seed):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(500, 2)) + 1.5 * rng.normal(size=(3, 2))[rng.integers(3, size=500)]
+    model = GaussianMixture(4, covariance_type=covariance_type, random_state=0)
+    assert np.diff(model.fit(np.c_[Z, Z @ rng.normal(size=(2, 10))]).diagnostics_.history).min() > -1e-8

@@ -150,3 +150,11 @@ def test_a_limit_on_steps_that_suits_scikit_learn_gives_no_warning(options):
     assert ours.converged_
     assert ours.diagnostics_.stop_reason == "max_iter"
     assert ours.score(rows) >= theirs.score(rows)
+
+
+def test_a_run_that_is_cut_short_after_a_plateau_has_not_converged():
+    rows = np.random.default_rng(0).normal(size=(600, 2)) + np.repeat([0, 6], 300)[:, None]
+    with pytest.warns(ConvergenceWarning):
+        model = GaussianMixture(2, init_params="random", max_iter=16, random_state=0).fit(rows)
+    assert np.diff(model.diagnostics_.history).min() < 1e-3
+    assert not model.converged_

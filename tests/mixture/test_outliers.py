@@ -214,3 +214,12 @@ def test_values_between_the_steps_of_a_mostly_rounded_column_are_no_outliers():
     detector = MixtureOutlierDetector(0.01, covariance_types="tied", random_state=0).fit(heights)
     assert (detector.predict(heights) < 0).mean() < 0.02
     assert_array_equal(detector.predict([[68.4], [66.5], [80.0]]), [1, 1, -1])
+
+
+def test_skewed_columns_get_no_more_false_alarms_than_were_asked_for():
+    rates = []
+    for seed in range(8):
+        rows = np.random.default_rng(seed).lognormal(size=(5300, 8))
+        detector = MixtureOutlierDetector(0.02, covariance_types="diag", random_state=0).fit(rows[:300])
+        rates.append(np.mean(detector.predict(rows[300:]) < 0))
+    assert np.mean(rates) < 0.025  # The mean's standard error is 0.003.

@@ -138,6 +138,15 @@ def test_bad_options_are_named(options):
         GaussianMixtureSearch(**options).fit(X)
 
 
+@pytest.mark.parametrize(("gap", "spread"), [(3, 0.6), (4, 0.6), (5, 1), (10, 0.7), (10, 2)])
+def test_evenly_spaced_groups_of_whole_numbers_are_no_comb(gap, spread):
+    rng = np.random.default_rng(0)
+    X = np.round(gap * rng.integers(3, size=600) + spread * rng.normal(size=600))[:, None]
+    search = GaussianMixtureSearch(range(1, 5), covariance_types="tied", random_state=0).fit(X)
+    assert search.best_params_["n_components"] == 3
+    assert search.best_estimator_.diagnostics_.collapsed == ()
+
+
 @pytest.mark.parametrize("rounded", [0.9, 1.0])
 def test_a_comb_of_tied_components_on_rounded_values_is_a_collapse(rounded):
     rng = np.random.default_rng(0)

@@ -11,8 +11,13 @@ import numpy as np
 
 from mixmargin.arrays import Floats, Integers
 
-#: Centres are *wide* if they hold more than this many numbers for each row.
-WIDE_CENTRES = 4
+#: Centres are *wide* from this many columns on, if they hold more than so many numbers for each row.
+_WIDE_COLUMNS, _WIDE_PER_ROW = 32, 4
+
+
+def are_wide(n_clusters: int, n_columns: int, n_rows: int) -> bool:
+    """Tell whether centres are so large beside the rows that moving them is much of a step."""
+    return n_columns >= _WIDE_COLUMNS and n_clusters * n_columns > _WIDE_PER_ROW * n_rows
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 A mixture scores the rows that it was fitted to higher than new ones, so a quantile of those scores
 raises too many alarms. The threshold is a quantile of held-out scores instead, as in cross-conformal
-prediction (Vovk 2015). Each fold runs EM from the chosen mixture: a fresh start would reach another
-local optimum, and those differ most in the tails, where the threshold lies.
+prediction (Vovk 2015). Each fold fits the chosen kind of mixture afresh. EM from the chosen one would
+keep the components that it placed in the tails for the held-out rows, and raise too many alarms.
 
 Training rows hold outliers too, and `contamination` finds two kinds to keep out of the mixture. A *rare
 group* has won a component of its own, in which its rows would vouch for each other. A *stray* scores far
@@ -66,7 +66,7 @@ def calibrate(
             if rare.any():
                 usual &= ~rare
                 mixture = _choose_again(search, mixture, with_every_column(rows, usual))
-        scores = _held_out_scores(mixture, rows, usual, random, search.verbose)
+        scores = _held_out_scores(search, mixture, rows, usual, random)
         strays = strays_among(scores, min(HANDFUL, most))
         if gross.any():  # They were found by a mixture that had seen the other rows, unlike these scores.
             strays |= gross & strays_among(np.where(rare, np.nan, scores), min(gross.sum() + HANDFUL, most))
@@ -95,15 +95,19 @@ def _refit(mixture: GaussianMixture, rows: Floats) -> GaussianMixture:
 
 
 def _held_out_scores(
-    mixture: GaussianMixture, rows: Floats, usual: Booleans, random: np.random.Generator, verbose: bool | int
-) -> Floats:
+    search: GaussianMixtureSearch, chosen: GaussianMixture, rows: Floats, usual: Booleans,
+    random: np.random.Generator,
+) -> Floats:  # fmt: skip
+    options = {name: getattr(search, name) for name in ("random_state", "device", "n_threads")}
     n_folds = min(len(rows), _FOLDS_FOR_FEW if len(rows) < _MANY_ROWS else _FOLDS_FOR_MANY)
     folds, scores = random.permutation(len(rows)) % n_folds, np.empty(len(rows))
-    with progress_bar("Held-out scores", shown=verbose) as report:
+    with progress_bar("Held-out scores", shown=search.verbose) as report:
         for fold in range(n_folds):
             report(fold / n_folds, f"fold {fold + 1} of {n_folds}")
-            refitted = _refit(mixture, with_every_column(rows, usual & (folds != fold)))
-            scores[folds == fold] = row_scores(refitted, rows[folds == fold])
+            training = with_every_column(rows, usual & (folds != fold))
+            size = min(chosen.n_components, len(training))
+            fitted = GaussianMixture(size, covariance_type=chosen.covariance_type, **options).fit(training)
+            scores[folds == fold] = row_scores(fitted, rows[folds == fold])
     return scores
 
 

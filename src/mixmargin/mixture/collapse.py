@@ -37,7 +37,8 @@ class Verdict(NamedTuple):
 
     #: The numbers of the collapsed components.
     collapsed: tuple[int, ...]
-    #: Whether no component has collapsed onto a few stray rows.
+    #: Whether no component has collapsed onto a few stray rows. A collapsed fit below `judge`'s bar is
+    #: not looked into: it is not credible, and is not widened.
     credible: bool
     #: The fit with each collapsed component made as wide as the others.
     sound: Any

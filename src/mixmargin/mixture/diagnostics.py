@@ -38,7 +38,7 @@ class Diagnostics:
     ----------
     converged : bool
         Whether the stop rule was met. If ``max_iter`` is given and ``tol`` is not, it is enough that
-        scikit-learn's default rule was.
+        the last step met scikit-learn's default rule.
     stop_reason : str
         That rule (``"likelihood"``, ``"parameters"`` or ``"labels"``); ``"max_iter"``; ``"collapse"``
         if the fit was given up as degenerate; or ``"no rule"`` for parameters that were given, or came

@@ -39,7 +39,7 @@ class Plan:
     accelerate: bool = True
     #: The objective per row at which an earlier fit stopped, if this one continues it.
     resumed_at: float | None = None
-    #: A run that `max_steps` cuts short has still converged if some step gained less than this.
+    #: A run that `max_steps` cuts short has still converged if its last step gained less than this.
     enough: float = 0.0
 
 
@@ -59,7 +59,7 @@ def best_of(
     history = climb.history
     gave_up = plan.max_steps is None and len(history) < MAX_STEPS
     reason = plan.stop if climb.converged else "collapse" if gave_up else "max_iter"
-    converged = climb.converged or bool((np.abs(np.diff(history)) < plan.enough).any())
+    converged = climb.converged or (len(history) > 1 and abs(history[-1] - history[-2]) < plan.enough)
     return climb.mixture, Diagnostics(
         converged, reason, remaining_gain(history), verdict.collapsed, np.array(history),
         tuple(record), space.n_duplicates,

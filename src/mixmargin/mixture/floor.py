@@ -1,4 +1,4 @@
-"""What keeps covariances positive definite: a floor by default, or scikit-learn's ridge.
+"""What keeps covariances positive definite: a floor, or a ridge as in scikit-learn and in searches.
 
 The floor is the constraint C >= diag(f). The likeliest covariance under it is the scatter with its
 eigenvalues, in units of f, raised to 1 (Ingrassia 2004). So the M step stays exact, EM stays monotone,

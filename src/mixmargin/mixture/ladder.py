@@ -160,7 +160,8 @@ class Ladder:
         return self._models[structure].maximize(moments)
 
     def _finish(self, structure: Structure, start: Mixture) -> Entry:
-        climb = Climb(self._space.data, self._models[structure], start)
+        model = self._models[structure]
+        climb = Climb(self._space.data, model, model.from_search(start))
         return Entry("ladder", climb, judge(pursue(climb, near_the_top(self._tolerance), _MOST_STEPS).rest()))
 
 

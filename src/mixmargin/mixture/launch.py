@@ -54,7 +54,7 @@ def launch(
         race = Race(space, model, K, random, report)
         winner = race.run()
         record += race.record
-        yield "winner", winner
+        yield "winner", model.from_search(winner)
 
 
 def _matched(moments: Moments, given: Given, random: np.random.Generator) -> Moments:

@@ -62,6 +62,12 @@ class MaximumLikelihood:
         is_dear = self.averaging and self.full
         return MaximumLikelihood(self.structure, self.floor.as_ridge()) if is_dear else self
 
+    def from_search(self, mixture: Mixture) -> Mixture:
+        """Put a fit of `for_search` on the floor. On its ridge, a flat direction's likelihood is blurred."""
+        if not (self.averaging and self.full and self.floor.count_pinned(mixture.covariances).any()):
+            return mixture
+        return self.maximize(self.for_search().summarise(mixture))
+
     def maximize(self, moments: Moments, previous: Mixture | None = None) -> Mixture:
         """Take the M step. Structures without a closed form start from the `previous` mixture."""
         if self.averaging and (parameters := self.averaging.step(moments)):

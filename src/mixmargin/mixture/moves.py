@@ -50,10 +50,8 @@ class Splits(NamedTuple):
     gains: Floats
 
 
-def ways_for(K: int, d: int) -> tuple[str, ...]:
+def ways_for(K: int) -> tuple[str, ...]:
     """Return the ways to split: across the longest axis, by a column, into core and halo, or at random."""
-    if d == 1:  # There is only one axis.
-        return "longest", "nested"
     return ("longest", "column", "nested", "random")[: 3 + (K > _FEW)]
 
 

@@ -173,16 +173,18 @@ class Race:
             # Three components allow three moves. If all will be tried, there is nothing to rank.
             ranked = self._effort.moves < self._K or self._odds < np.inf
             merges = moves.cheap_merges(sample, model, mixture) if ranked else None
-            for way in moves.ways_for(self._K, len(units))[: self._effort.ways]:
+            for way in moves.ways_for(self._K)[: self._effort.ways]:
                 splits = moves.try_splits(sample, model, mixture, way, units, self._random, ranked=ranked)
-                ranking = moves.best_first(mixture, merges or moves.all_pairs(self._K), splits, self._odds)
+                ranking = moves.best_first(
+                    mixture, moves.all_pairs(self._K) if merges is None else merges, splits, self._odds
+                )
                 promising = list(islice(ranking, self._effort.moves))
                 if not promising:
                     break
                 yield from map(model.maximize, promising)
         if strays := moves.strays(sample, mixture):
             newcomer, loss = strays
-            merges = merges or moves.cheap_merges(sample, model, mixture)
+            merges = moves.cheap_merges(sample, model, mixture) if merges is None else merges
             if merged := moves.make_room(mixture, merges, _ODDS * loss):
                 yield model.maximize(join(merged, newcomer))
 

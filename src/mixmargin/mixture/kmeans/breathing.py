@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from mixmargin.arrays import Floats, Integers
 from mixmargin.backends import ClusterSample, Solution
-from mixmargin.backends.clustering import WIDE_CENTRES
+from mixmargin.backends.clustering import are_wide
 from mixmargin.mixture.kmeans.lloyd import MAX_STEPS, lloyd
 from mixmargin.progress import Report, silent
 
@@ -51,7 +51,7 @@ def breathe(
     """Return the best solution that breathing reaches from a local optimum."""
     best = current = start
     least = float(start.errors.sum())
-    is_wide = start.centres.size > WIDE_CENTRES * len(sample.weights)
+    is_wide = are_wide(len(start.centres), start.centres.shape[1], len(sample.weights))
     progress = max(_WIDE_PROGRESS if is_wide else _PROGRESS, 1 / len(sample.weights))
     n_clusters = len(start.centres)
     depth = min(_DEPTH, (n_clusters + 1) // 2) if n_clusters > 1 else 0

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mixmargin.arrays import Floats, Integers, Matrix, dense
-from mixmargin.backends.clustering import WIDE_CENTRES, FarRows, Solution
+from mixmargin.backends.clustering import FarRows, Solution, are_wide
 from mixmargin.backends.cpu.duplicates import distinct_rows
 from mixmargin.backends.cpu.kmeans.ledger import Ledger
 from mixmargin.backends.cpu.kmeans.partition import CpuPartition
@@ -134,15 +134,15 @@ class CpuClusterSample(CpuClusterRows):
         return self._block.seed(draws) if self._is_small(len(draws)) else None
 
     def solve_small(self, centres: Floats, least_gain: float, max_steps: int) -> Solution | None:
-        """Run Lloyd's steps in one call if the problem is small, or Hartigan's if it is wide and sparse."""
+        """Solve in one call if the problem is small, or if dense centres outweigh sparse rows."""
         if not self._is_small(len(centres)):
-            is_wide = sparse.issparse(self._X) and _CENTRE_COST * centres.size > self._X.nnz
-            return transfer(self._X, self.weights, centres, least_gain, max_steps) if is_wide else None
+            are_heavy = sparse.issparse(self._X) and _CENTRE_COST * centres.size > self._X.nnz
+            return transfer(self._X, self.weights, centres, least_gain, max_steps) if are_heavy else None
         return self._block.solve(centres, least_gain, max_steps)
 
     def _is_small(self, n_clusters: int) -> bool:
         n_rows, n_columns = self._X.shape
-        limit = _SMALL_IF_WIDE if n_clusters * n_columns > WIDE_CENTRES * n_rows else _SMALL
+        limit = _SMALL_IF_WIDE if are_wide(n_clusters, n_columns, n_rows) else _SMALL
         size = n_rows * (n_columns + 2) * (n_clusters + 8)
         return size <= (_SMALL_IF_SPARSE if sparse.issparse(self._X) else limit)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from mixmargin.arrays import Floats, Integers
-from mixmargin.backends.clustering import WIDE_CENTRES, Solution
+from mixmargin.backends.clustering import Solution, are_wide
 from mixmargin.backends.cpu.kmeans.dense_transfers import padded, transfer_dense
 from mixmargin.backends.cpu.kmeans.ledger import WORN_OUT
 from mixmargin.backends.cpu.kmeans.transfers import MOST_SPAN
@@ -37,8 +37,6 @@ from mixmargin.backends.cpu.simd import (
 _LANES = WIDE_BYTES // 8
 #: Keeps a call within some tens of milliseconds. The search that asked carries on from wherever this ends.
 _MAX_STEPS = 200
-#: Transfers run along the columns, and need at least this many.
-_WIDE = 32
 #: The rows of the table that has a column per row, and those of the one that has a column per cluster.
 _ROW_WEIGHT, _LABEL, _BEST, _GAP, _SPARE = range(5)
 _WEIGHT, _ERROR, _UTILITY, _PEAK = range(4)
@@ -71,9 +69,7 @@ class SmallBlock:
         """
         n, d = self._X.shape
         weights = self._table[_ROW_WEIGHT, :n]
-        is_wide = (
-            d >= _WIDE and centres.size > WIDE_CENTRES * n and weights.max() <= MOST_SPAN * weights.min()
-        )
+        is_wide = are_wide(len(centres), d, n) and weights.max() <= MOST_SPAN * weights.min()
         centres, sums, pulls = centres.copy(), np.zeros((4, len(centres))), np.zeros(centres.shape)
         steps = 0 if is_wide else min(max_steps, _MAX_STEPS)
         _solve(self._X, self._strips, self._table, least_gain, steps, centres, sums, pulls)
