@@ -105,7 +105,7 @@ class Table:
             for name, job in jobs.items()
             if job is not None
         }
-        self._warmed |= timings.keys() - {OURS}
+        self._warmed |= {name for name in timings if not name.startswith(OURS)}
         self._warm_up += timings[OURS].first_seconds - timings[OURS].seconds
         if reference is None:
             reference = measure(next(timings[name].result for name in self.against if name in timings))

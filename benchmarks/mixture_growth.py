@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -114,14 +115,15 @@ def _status(field: str) -> int:
 
 
 def measure(case: str, n_rows: int) -> tuple[float, float]:
-    """Return a job's time, and its peak memory over that of its input."""
+    """Return a job's better time of two, and its peak memory over that of its input."""
     _, n_columns, kind, job = CASES[case]
     job(_rows(30_000, n_columns, kind))  # Loads the compiled code.
     X = _rows(n_rows, n_columns, kind)
     size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if kind == "sparse" else X.nbytes
-    before, start = _status("VmRSS"), time.perf_counter()
-    job(X)
-    return time.perf_counter() - start, 1 + (_status("VmHWM") - before) / size
+    before, first = _status("VmRSS"), timeit.timeit(lambda: job(X), number=1)
+    peak = 1 + (_status("VmHWM") - before) / size
+    # A virtual machine is slow to give memory that it has not lately used, which only the large job meets.
+    return min(first, timeit.timeit(lambda: job(X), number=1)), peak
 
 
 def refuse(case: str) -> tuple[float, str]:

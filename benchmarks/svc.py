@@ -66,6 +66,8 @@ CASES = {
     "spam": Case("spam", scaled, 10, 1 / 57),
     "generated 20,000 x 30": Case("classes 20000x30", as_given, 1, 1 / 30),
     "generated 6,000 x 200, 4 classes": Case("classes 6000x200 k4", as_given, 1, 1 / 200),
+    "generated 6,000 x 1,000": Case("classes 6000x1000", as_given, 10, 1 / 1000),
+    "generated 1,000 x 1,000": Case("classes 1000x1000", as_given, 10, 1 / 1000),
 }
 
 
