@@ -1,6 +1,5 @@
 """However the caller holds the same numbers, the answers are the same and the numbers stay as they were."""
 
-import itertools
 
 import dask.dataframe as dd
 import numpy as np
@@ -71,7 +70,7 @@ def test_a_data_frame_with_its_columns_in_another_order_is_refused(estimator, li
 
 
 def test_the_columns_of_a_dask_frame_come_from_one_reading():
-    frame, readings = pd.DataFrame({"a": X[:, 0], "b": X[:, 0]}), itertools.count()
+    frame, readings = pd.DataFrame({"a": X[:, 0], "b": X[:, 0]}), iter(range(99))
     shuffled = dd.from_map(lambda _: frame.sample(frac=1, random_state=next(readings)), [0], meta=frame[:0])
     table = Table.from_columns(shuffled)
     assert_array_equal(table.column("a").numbers, table.column("b").numbers)
