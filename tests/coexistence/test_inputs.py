@@ -1,6 +1,5 @@
 """However the caller holds the same numbers, the answers are the same and the numbers stay as they were."""
 
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
