@@ -34,6 +34,12 @@ def distinct_values(values: NDArray[Any]) -> NDArray[Any]:
     return ordered[run_starts(ordered)]
 
 
+def index_pairs(count: int) -> tuple[Integers, ...]:
+    """Return i and j of every pair i < j below `count`, as the slower `numpy.triu_indices` orders them."""
+    indices = np.arange(count)
+    return (indices[:, None] < indices).nonzero()
+
+
 def used_columns(matrix: Matrix) -> tuple[Integers, Matrix]:
     """Return the numbers of a CSR matrix's columns that hold a value, and the matrix of only those.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, index_pairs
 from mixmargin.backends.moments import Gaussians, Moments, diagonals, outer_squares
 from mixmargin.mixture.climb import Climb
 from mixmargin.mixture.likelihood import MaximumLikelihood
@@ -194,13 +194,13 @@ def strays(sample: Sample, mixture: Mixture) -> tuple[Moments, float] | None:
 
 def all_pairs(K: int) -> Merges:
     """Return every pair of K components, at no cost."""
-    first, second = (np.arange(K)[:, None] < np.arange(K)).nonzero()
+    first, second = index_pairs(K)
     return Merges(first, second, np.zeros(len(first)))
 
 
 def close_pairs(mixture: Mixture, count: int) -> Merges:
     """Return the pairs whose union is least wider than they are, column by column (Runnalls 2007)."""
-    first, second = all_pairs(len(mixture.weights))[:2]
+    first, second = index_pairs(len(mixture.weights))
     parts = Moments(mixture.weights, mixture.means, diagonals(mixture.covariances))
     own, costs = parts.counts * np.log(parts.covariances).sum(axis=1), np.empty(len(first))
     for start in range(0, len(first), step := max(1, _BLOCK_CELLS // parts.means.shape[1])):

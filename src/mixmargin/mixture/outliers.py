@@ -41,7 +41,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     offset_ : float
         A row is flagged if its score is below this.
     held_out_scores_ : ndarray of shape (n_rows,)
-        Each training row's score under the mixture refitted without it. To find the outliers among the
+        Each training row's score under a mixture fitted without it. To find the outliers among the
         training rows, compare these with `offset_`: an outlier cannot vouch for itself here.
         Of a Dask collection, 200,000 rows drawn at random are the training rows.
     n_features_in_, feature_names_in_

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, index_pairs
 
 #: Returns K[:, segment] @ coefficients for the rows at hand, given one column of coefficients or several.
 Weigh: TypeAlias = Callable[[slice, Floats], Floats]
@@ -27,7 +27,7 @@ _FEW_PER_CLASS = 4096
 
 def pairs_of(n_classes: int) -> Pairs:
     """Return the machines' classes, in order."""
-    return np.array([[1, 0]]) if n_classes == 2 else np.array(_classes_of(n_classes)).T
+    return np.array([[1, 0]]) if n_classes == 2 else np.array(index_pairs(n_classes)).T
 
 
 def lay_out(
@@ -83,13 +83,13 @@ def block_values(K: Floats, n_support: Integers, dual_coef: Floats) -> Floats:
     if len(K) * dual_coef.size > _FEW_PER_CLASS * len(n_support) or not n_support.all():
         return pair_values(lambda segment, columns: (columns.T @ K.T[segment]).T, n_support, dual_coef)
     against = np.add.reduceat(K[:, None] * dual_coef, n_support.cumsum() - n_support, axis=2)
-    first, second = _classes_of(len(n_support))
+    first, second = index_pairs(len(n_support))
     return against[:, second - 1, first] + against[:, first, second]
 
 
 def machines_of(n_classes: int) -> Integers:
     """Return for each class the machines that its rows of `dual_coef` belong to."""
-    first, second = _classes_of(n_classes)
+    first, second = index_pairs(n_classes)
     machines = np.empty((n_classes, n_classes - 1), np.intp)
     machines[first, second - 1] = machines[second, first] = np.arange(len(first))
     return machines
@@ -99,7 +99,7 @@ def tally(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
     """Sum over each class's machines what they give it, as the first or as the second of their pair."""
     if for_first.size <= _FEW_PER_CLASS * n_classes // 8:
         offsets, size = n_classes * np.arange(len(for_first))[:, None], n_classes * len(for_first)
-        sides = zip(_classes_of(n_classes), (for_first, for_second), strict=True)
+        sides = zip(index_pairs(n_classes), (for_first, for_second), strict=True)
         one, other = (np.bincount((offsets + side).ravel(), gives.ravel(), size) for side, gives in sides)
         return np.add(one, other, dtype=np.float64).reshape(-1, n_classes)
     sums = np.zeros((n_classes, len(for_first)))
@@ -119,12 +119,6 @@ def class_scores(values: Floats, n_classes: int) -> Floats:
     confidence = tally(values, -values, n_classes)
     wins = tally(values >= 0, values < 0, n_classes)  # type: ignore[arg-type]
     return wins + confidence / (3 * (np.abs(confidence) + 1))
-
-
-def _classes_of(n_classes: int) -> tuple[Integers, ...]:
-    """Return each pair's lower class, and its higher one."""
-    classes = np.arange(n_classes)
-    return (classes[:, None] < classes).nonzero()
 
 
 def _segments(n_support: Integers) -> list[slice]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, index_pairs
 from mixmargin.backends.svm import Lists
 from mixmargin.svm.held_out import Folded, climb
 from mixmargin.svm.machine import Machines
@@ -141,7 +141,7 @@ def couple(values: Floats, A: Floats, B: Floats, n_classes: int, present: Intege
 
     The sigmoid gives the probability of a pair's first class, from a value that favours that class.
     """
-    first, second = np.triu_indices(n_classes, 1)
+    first, second = index_pairs(n_classes)
     wins = np.clip(expit(-(A * values + B)), _LEAST, 1 - _LEAST)
     if n_classes == 2:
         return np.hstack([wins, 1 - wins])

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from mixmargin.arrays import Floats, Integers
+from mixmargin.arrays import Floats, Integers, index_pairs
 from mixmargin.backends.moments import Moments, as_matrices
 from mixmargin.mixture import GaussianMixture, GaussianMixtureSearch
 from mixmargin.mixture.layouts import from_public
@@ -145,7 +145,7 @@ def _moments(mixture: GaussianMixture, shape: str) -> Moments:
 
 def _distances(parts: Moments) -> Floats:
     """Return how many pooled standard deviations lie between each two means; infinity on the diagonal."""
-    first, second = np.triu_indices(len(parts.counts), 1)
+    first, second = index_pairs(len(parts.counts))
     steps = parts.means[first] - parts.means[second]
     pooled = (parts.covariances[first] + parts.covariances[second]) / 2
     slopes = steps / pooled if pooled.ndim == 2 else np.linalg.solve(pooled, steps[..., None])[..., 0]

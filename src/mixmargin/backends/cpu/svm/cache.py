@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mixmargin.arrays import Floats, Integers, run_starts
+from mixmargin.arrays import Floats, Integers, distinct_values, run_starts
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import compiled, compiled_with, fma, item
 from mixmargin.backends.cpu.svm import smo
@@ -80,7 +80,7 @@ class RowCache(Gram):
 
     def multiply(self, targets: Integers, sources: Integers, coefficients: Floats) -> Floats:
         """Keep the new sources' rows while there is room, and combine the rows."""
-        self._keep(np.unique(sources[self._slot[sources] < 0]))
+        self._keep(distinct_values(sources[self._slot[sources] < 0]))
         slots = self._slot[sources]
         kept = slots >= 0
         length = self._values.shape[1]

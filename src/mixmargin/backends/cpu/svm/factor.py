@@ -15,7 +15,7 @@ Index: TypeAlias = Any
 @inlined
 def dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
     """Return the dot product of the `length` values from the flat offsets i and j."""
-    lanes, total = simd.REGISTER_BYTES // 8, 0.0
+    lanes, total = simd.DOUBLES, 0.0
     whole = length - length % lanes
     if whole:
         sums = load(a, i) * load(b, j)
@@ -30,7 +30,7 @@ def dot(a: Floats, i: Index, b: Floats, j: Index, length: int) -> float:
 @inlined
 def add_row(amount: float, a: Floats, at: int, out: Floats, to: Index, start: Index, stop: int) -> None:
     """Add ``amount * row[start:stop]`` to ``out[to, start:stop]``, for the row at the flat offset `at`."""
-    lanes = simd.REGISTER_BYTES // 8
+    lanes = simd.DOUBLES
     whole = stop - (stop - start) % lanes
     for k in range(start, whole, lanes):
         simd.store(out, (to, k), fma(amount, load(a, at + k), load(out, (to, k))))

@@ -8,7 +8,6 @@ from mixmargin.arrays import Floats, Integers
 from mixmargin.backends.cpu import simd
 from mixmargin.backends.cpu.simd import Vector, bits, compiled, fma, inlined, load, store
 
-_LANES = simd.REGISTER_BYTES // 8
 _MAX_LINE_STEPS = 100
 #: The line search ends when the slope has fallen to this share.
 _LINE_ACCURACY = 0.01
@@ -35,7 +34,7 @@ class Clipping:
     def __init__(self, lower: Floats, upper: Floats, coefficients: Floats) -> None:
         self._size = len(lower)
         # Spare lanes hold variables that are fixed at zero.
-        self._state = np.zeros((8, self._size + -self._size % _LANES))
+        self._state = np.zeros((8, self._size + -self._size % simd.DOUBLES))
         self._rows = self._state[:, : self._size]
         self._rows[_LOWER], self._rows[_UPPER], self._rows[_COEFFICIENTS] = lower, upper, coefficients
         self._lists, self._changes = np.empty((2, self._size), np.int64), np.empty(self._size)
@@ -77,7 +76,7 @@ def _clip(value: Vector, low: Vector, high: Vector) -> Vector:
 def _move(state: Floats, length: float, lists: Integers, changes: Floats) -> tuple[int, int, float, float]:
     n_moved = n_inside = 0
     distance = violation = simd.splat(load(state, 0), 0)
-    for i in range(0, state.shape[1], _LANES):
+    for i in range(0, state.shape[1], simd.DOUBLES):
         low, high, old = load(state, (_LOWER, i)), load(state, (_UPPER, i)), load(state, (_COEFFICIENTS, i))
         rate = load(state, (_SIGMAS, i)) * load(state, (_SLOPES, i))
         value = fma(rate, -length, load(state, (_UNCLIPPED, i)))
@@ -108,7 +107,7 @@ def _search(state: Floats, decrement: float, squared_step: float) -> tuple[float
     for attempt in range(_MAX_LINE_STEPS):
         gains = curvatures = simd.splat(load(state, 0), 0)
         kinks = 0
-        for i in range(0, state.shape[1], _LANES):
+        for i in range(0, state.shape[1], simd.DOUBLES):
             low, high, old = load(state, (_LOWER, i)), load(state, (_UPPER, i)), load(state, (_UNCLIPPED, i))
             slope = load(state, (_SLOPES, i))
             rate = load(state, (_SIGMAS, i)) * slope

@@ -49,14 +49,13 @@ class HeldStack:
             and sizes.max() <= gram.behind.most_held
         ):
             gram = gram.behind
-        # Rows on demand need a whole problem in panels, which are dense however sparse a wide table is.
-        is_lazy = isinstance(gram, TiledGram) and sizes.max() <= gram.most_held
         sides = padded(sizes, gram)
         self._starts, self._side = (starts, np.concatenate([[0], sides.cumsum()])), int(sides.max())
         self._work = smo.work_space(self._side, gram.dtype)
         self._reduction = smo.resolution(gram)
         self._source: Any = None
-        if is_lazy and isinstance(gram, TiledGram):
+        # Rows on demand need a whole problem in panels, which are dense however sparse a wide table is.
+        if isinstance(gram, TiledGram) and sizes.max() <= gram.most_held:
             size = max(self._side**2, min(int(sides @ sizes), _KEPT_BYTES // self._work.itemsize))
             self._values, self._offsets = gram.lend(size, self), np.full(self._starts[1][-1], smo.MISSING)
             wanted = np.empty(gram.rows_at_once, np.int64)
